@@ -1,0 +1,5 @@
+tensorsan_part(support support)
+tensorsan_part(program program support)
+tensorsan_part(scenarios "${PROJECT_SOURCE_DIR}/scenarios" program)
+tensorsan_part(protocol protocol program)
+tensorsan_part(oracle oracle protocol)

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+
+#include "oracle/backtrace.hpp"
+
+// Follows every allocation and free in the process, through the sanitizer's hooks.
+namespace tensorsan::heap {
+
+void start_watching();
+
+// Grows when something leaks: live blocks under a sanitizer, live bytes without one.
+int64_t in_use();
+
+// TSan has no quarantine and no poison, so blocks of interest are watched for their free.
+// A ticket lasts until forget_watches(); -1 means that too many are watched.
+int watch(uintptr_t block);
+bool was_freed(int ticket);
+void forget_watches();
+
+struct Event {
+  int step = -1;
+  Backtrace stack;
+};
+struct History {
+  uintptr_t begin = 0;
+  size_t size = 0;
+  Event made;
+  Event freed;
+  bool is_freed = false;
+};
+
+// Keeps a stack for every allocation and free. Slow, so only the last replay of a finding does.
+void record_history(bool enabled);
+void set_step(int step);
+const History* history_of(uintptr_t address);
+
+}  // namespace tensorsan::heap

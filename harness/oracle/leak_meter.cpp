@@ -1,0 +1,32 @@
+#include "oracle/leak_meter.hpp"
+
+#include <utility>
+
+namespace tensorsan {
+namespace {
+
+// Longer than the free lists and small caches of CPython and NumPy take to fill.
+constexpr int kRuns = 40;
+
+}  // namespace
+
+std::optional<Drift> find_steady_drift(Readings before, Readings after,
+                                       const std::function<Readings()>& rerun) {
+  std::vector<Drift> suspects;
+  for (size_t i = 0; i < before.size(); ++i) {
+    if (after[i] != before[i]) suspects.push_back({i, after[i] - before[i]});
+  }
+  for (int run = 0; run < kRuns && !suspects.empty(); ++run) {
+    before = std::exchange(after, rerun());
+    for (Drift& drift : suspects) {
+      const int64_t change = after[drift.counter] - before[drift.counter];
+      // The first run's direction is not trusted: it also holds what the caches did.
+      drift.per_run = run == 0 || (change > 0) == (drift.per_run > 0) ? change : 0;
+    }
+    std::erase_if(suspects, [](const Drift& drift) { return drift.per_run == 0; });
+  }
+  if (suspects.empty()) return std::nullopt;
+  return suspects.back();
+}
+
+}  // namespace tensorsan

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <vector>
+
+namespace tensorsan {
+
+// Counters that a balanced program leaves as it found them, such as live heap blocks.
+using Readings = std::vector<int64_t>;
+
+struct Drift {
+  size_t counter;
+  int64_t per_run;
+};
+
+// Caches fill once, but a leak repeats. Having seen a counter move, this runs the program again
+// and again, and reports a counter only if it moves the same way in every run.
+// `rerun` gives the readings after one more run.
+std::optional<Drift> find_steady_drift(Readings before, Readings after,
+                                       const std::function<Readings()>& rerun);
+
+}  // namespace tensorsan

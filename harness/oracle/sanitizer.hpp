@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+#include "oracle/tensor_view.hpp"
+
+// The preloaded sanitizer runtime, looked up at run time so that one worker serves them all.
+namespace tensorsan::sanitizer {
+
+Sanitizer active();
+
+// The live or quarantined heap block around `address`.
+std::optional<Span> heap_block(uintptr_t address);
+
+enum class Poison { none, freed, redzone };
+// The first poison that ASan has in `span`; none under the others.
+Poison poison_in(const Span& span);
+
+bool install_heap_hooks(void (*on_malloc)(const volatile void*, size_t),
+                        void (*on_free)(const volatile void*));
+void on_death(void (*callback)());
+// The address in the ASan report being printed, or 0.
+uintptr_t reported_address();
+
+// Tells TSan of an ordering that real programs would have too.
+void happens_before(const void* key);
+void happens_after(const void* key);
+
+}  // namespace tensorsan::sanitizer

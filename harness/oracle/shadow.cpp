@@ -1,0 +1,83 @@
+#include "oracle/shadow.hpp"
+
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "oracle/guarded_memory.hpp"
+#include "oracle/heap.hpp"
+#include "oracle/sanitizer.hpp"
+
+namespace tensorsan {
+namespace {
+
+bool is_mapped(const Span& span) {
+  static const uintptr_t page = sysconf(_SC_PAGESIZE);
+  const uintptr_t begin = span.begin / page * page;
+  return syscall(SYS_msync, begin, span.end - begin, MS_ASYNC) == 0;
+}
+
+const char* memory_at(uintptr_t address) { return reinterpret_cast<const char*>(address); }
+
+}  // namespace
+
+Region::Region(const Span& span) : span_(span) {
+  if (span.size() == 0) return;
+  if (const auto guarded = find_guarded(span.begin)) {
+    home_ = Home::guarded;
+    block_ = guarded->block;
+  } else if (const auto block = sanitizer::heap_block(span.begin)) {
+    home_ = Home::heap;
+    block_ = *block;
+    if (sanitizer::active() == Sanitizer::thread) watch_ = heap::watch(block->begin);
+  }
+}
+
+Condition Region::condition() const {
+  if (span_.size() == 0) return Condition::live;
+  if (home_ == Home::mapping) {
+    if (!is_mapped({span_.begin, span_.begin + 1})) return Condition::freed;
+    if (!is_mapped(span_)) return Condition::out_of_bounds;
+  } else if (home_ == Home::guarded ? find_guarded(span_.begin)->released
+                                    : heap::was_freed(watch_)) {
+    return Condition::freed;
+  } else if (!block_.contains(span_)) {
+    return Condition::out_of_bounds;
+  }
+  if (home_ == Home::guarded) return Condition::live;
+  const sanitizer::Poison poison = sanitizer::poison_in(span_);
+  if (poison == sanitizer::Poison::none) return Condition::live;
+  // A heap block that once held the whole span can only have become a redzone by being freed.
+  return poison == sanitizer::Poison::freed || home_ == Home::heap ? Condition::freed
+                                                                   : Condition::out_of_bounds;
+}
+
+Shadow::Shadow(const TensorView& view) : view_(view), region_(view.span()) {
+  if (condition() == Condition::live) accept_everything();
+}
+
+std::optional<uintptr_t> Shadow::first_change() const {
+  const char* memory = memory_at(region_.span().begin);
+  if (bytes_.empty() || std::memcmp(memory, bytes_.data(), bytes_.size()) == 0) return std::nullopt;
+  return uintptr_t(std::mismatch(bytes_.begin(), bytes_.end(), memory).second);
+}
+
+void Shadow::accept_write(const std::vector<uintptr_t>& elements, int size) {
+  const Span& span = region_.span();
+  for (const uintptr_t element : elements) {
+    const uintptr_t end = std::min(element + size, span.end);
+    for (uintptr_t byte = std::max(element, span.begin); byte < end; ++byte) {
+      bytes_[byte - span.begin] = *memory_at(byte);
+    }
+  }
+}
+
+void Shadow::accept_everything() {
+  const Span& span = region_.span();
+  if (span.size() > 0) bytes_.assign(memory_at(span.begin), span.size());
+}
+
+}  // namespace tensorsan

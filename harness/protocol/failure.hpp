@@ -1,0 +1,75 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tensorsan {
+
+enum class Kind {
+  use_after_free,
+  double_free,
+  out_of_bounds,
+  leak,
+  refcount,
+  wrong_value,
+  protocol,
+  wrong_thread,
+  data_race,
+  deadlock,
+  undefined_behavior,
+  crash
+};
+inline constexpr std::array<std::string_view, 12> kKindNames = {
+    "use-after-free", "double-free", "out-of-bounds",      "leak",
+    "refcount",       "wrong-value", "protocol",           "wrong-thread",
+    "data-race",      "deadlock",    "undefined-behavior", "crash"};
+
+// What tells one root cause from another. A raw failure names everything that was involved;
+// minimising leaves only what is needed, so the cause of a raw failure is a subset of it.
+struct Signature {
+  std::string check;             // The oracle that objected.
+  std::set<std::string> sites;   // "library:action", such as "torch:resize".
+  std::set<std::string> traits;  // Circumstances, such as "misaligned".
+
+  bool covers(const Signature& other) const;
+  bool covers_step(const Signature& other) const;  // The same, whatever the check.
+  std::vector<std::string> libraries() const;
+
+  // With only the most telling trait: the others often follow from it.
+  Signature essence() const;
+
+  // "check [site site] [trait]"; the finding id is a hash of it.
+  std::string to_text() const;
+  static Signature from_text(std::string_view line);
+
+  bool operator==(const Signature&) const = default;
+};
+
+struct Frame {
+  std::string module;
+  uint64_t offset = 0;
+  std::string function = {};
+  std::string source = {};
+};
+
+// One event in a failure's story: where memory was made, freed or used, or where a thread waits.
+struct Place {
+  std::string what;
+  int step = -1;
+  std::vector<Frame> stack = {};
+};
+
+struct Failure {
+  Kind kind = Kind::crash;
+  Signature signature;
+  std::string title;
+  int step = -1;  // -1: after the last step.
+  std::vector<Place> places = {};
+  std::string log = {};
+};
+
+}  // namespace tensorsan

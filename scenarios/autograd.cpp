@@ -1,0 +1,125 @@
+#include "scenarios/moves.hpp"
+
+namespace tensorsan::moves {
+namespace {
+
+std::optional<DraftHandle> pick_output(Draft& draft) {
+  return draft.pick(Sort::tensor, [](const DraftHandle& handle) {
+    return handle.made_by == "forward" || handle.made_by == "function";
+  });
+}
+
+std::optional<DraftHandle> pick_leaf(Draft& draft) {
+  return draft.pick(Sort::tensor,
+                    [](const DraftHandle& handle) { return handle.made_by == "parameter"; });
+}
+
+std::optional<DraftHandle> pick_in_graph(Draft& draft) {
+  const auto output = draft.random.one_in(2) ? pick_output(draft) : std::nullopt;
+  return output ? output : pick_leaf(draft);
+}
+
+void raise(Draft& draft) { draft.add("raise"); }
+
+void share_argument(Draft& draft) {
+  draft.add("argument");
+  draft.made().runtime = draft.pick_runtime_that_can("backward");
+  draft.made().dtype = &all_dtypes().front();
+  share(draft);
+}
+
+DraftHandle new_callback(Draft& draft) {
+  draft.add("callback");
+  return draft.made();
+}
+
+// Written after the step that installs the callback, so that the body can undo that very step.
+void write_body(Draft& draft, const DraftHandle& callback) {
+  constexpr Move kBody[] = {{raise, 2},          {unhook, 3}, {drop, 2},   {collect, 2},
+                            {share_argument, 3}, {share, 1},  {kernel, 1}, {create, 1}};
+  draft.write_body(callback, [&] {
+    for (int64_t left = draft.random.between(0, 3); left > 0; --left) play_one(draft, kBody);
+  });
+}
+
+}  // namespace
+
+void parameter(Draft& draft) {
+  const auto suits = [](const DraftHandle& handle) {
+    return handle.runtime->can("parameter") && handle.dtype->encoding == Encoding::real;
+  };
+  if (const auto source = draft.pick(Sort::tensor, suits)) {
+    draft.add("parameter", {*source});
+    return;
+  }
+  const RuntimeInfo* torch = draft.pick_runtime_that_can("parameter");
+  const RuntimeInfo* maker = draft.pick_runtime_that_can("create");
+  if (!maker->offers.contains("dlpack")) maker = torch;
+  Step& step = draft.add("create");
+  step.runtime = maker->name;
+  step.shape = {draft.random.between(1, 6)};
+  draft.made().dtype = &step.dtype();
+  draft.made().runtime = maker;
+  if (maker != torch) {
+    draft.add("share", {DraftHandle(draft.made())}).runtime = torch->name;
+    draft.made().runtime = torch;
+  }
+  draft.add("parameter", {DraftHandle(draft.made())});
+}
+
+void forward(Draft& draft) {
+  const auto input = pick_in_graph(draft);
+  if (!input) return parameter(draft);
+  if (!draft.random.one_in(4)) {
+    draft.add("forward", {*input}).set("function", draft.random.between(0, 2));
+    return;
+  }
+  const DraftHandle callback = new_callback(draft);
+  write_body(draft, callback);
+  draft.add("function", {*input, callback}).set("during", draft.random.one_in(3));
+}
+
+void backward(Draft& draft) {
+  Random& random = draft.random;
+  const auto leaf = pick_leaf(draft);
+  const auto output = pick_output(draft);
+  if (leaf && random.one_in(20)) {
+    draft.add("vjp", {*leaf});
+  } else if (output) {
+    draft.add("backward", {*output})
+        .set("retain", random.one_in(2))
+        .set("device", random.one_in(4));
+    if (leaf && random.one_in(2)) draft.add("gradient", {*leaf});
+  }
+}
+
+void hook(Draft& draft) {
+  Random& random = draft.random;
+  const auto target = pick_in_graph(draft);
+  if (!target) return;
+  const DraftHandle callback = new_callback(draft);
+  // Hooks on saved tensors fire as they are put on, so those bodies must come first.
+  if (random.one_in(2)) {
+    draft.add("scope", {callback}).set("kind", random.between(0, 1));
+  } else if (const int64_t kind = random.between(0, 3); kind == 2) {
+    write_body(draft, callback);
+    draft.add("hook", {*target, callback}).set("kind", kind);
+    return;
+  } else {
+    draft.add("hook", {*target, callback}).set("kind", kind);
+  }
+  write_body(draft, callback);
+}
+
+void unhook(Draft& draft) {
+  const auto token = draft.pick(Sort::token, [](const DraftHandle& handle) {
+    return handle.made_by == "hook" || handle.made_by == "scope";
+  });
+  if (token) draft.add("unhook", {*token});
+}
+
+void inspect(Draft& draft) {
+  if (const auto output = pick_output(draft)) draft.add("inspect", {*output});
+}
+
+}  // namespace tensorsan::moves

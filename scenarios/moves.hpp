@@ -1,0 +1,42 @@
+#pragma once
+
+#include "program/draft.hpp"
+
+// The families of moves that scenarios.cpp mixes.
+namespace tensorsan::moves {
+
+// tensors.cpp
+void create(Draft& draft);
+void view(Draft& draft);
+void kernel(Draft& draft);
+void write(Draft& draft);
+void change_owner(Draft& draft);
+
+// sharing.cpp
+void share(Draft& draft);
+void capsule(Draft& draft);
+void crafted_share(Draft& draft);
+void starve_one_exchange(Draft& draft);
+
+// lifetimes.cpp
+void drop(Draft& draft);
+void cycle(Draft& draft);
+void collect(Draft& draft);
+void keep(Draft& draft);
+void recall(Draft& draft);
+void finalize(Draft& draft);
+void inject_collections(Draft& draft);
+void end_process(Draft& draft);
+
+// autograd.cpp
+void parameter(Draft& draft);
+void forward(Draft& draft);
+void backward(Draft& draft);
+void hook(Draft& draft);
+void unhook(Draft& draft);
+void inspect(Draft& draft);
+
+// threads.cpp
+void spread_over_threads(Draft& draft);
+
+}  // namespace tensorsan::moves

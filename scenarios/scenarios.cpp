@@ -1,0 +1,67 @@
+#include "scenarios/scenarios.hpp"
+
+#include "scenarios/moves.hpp"
+
+namespace tensorsan {
+namespace {
+
+using namespace moves;
+
+std::vector<Scenario> make_scenarios() {
+  const std::vector<Move> opening = {{create, 1}};
+  // The first move of each list is never left out of a program.
+  const std::vector<Move> everyday = {{share, 10}, {create, 3},       {view, 8},
+                                      {kernel, 5}, {moves::write, 2}, {drop, 5},
+                                      {cycle, 1},  {collect, 1},      {capsule, 3}};
+  const std::vector<Move> handing_over = {{share, 8}, {create, 1}, {capsule, 3},
+                                          {view, 1},  {drop, 4},   {kernel, 1}};
+  std::vector<Move> with_quirks = everyday;
+  with_quirks.push_back({crafted_share, 4});
+
+  // clang-format off
+  return {
+    {"sharing", "Views, every route, kernels and drops in any order.", 300, opening, everyday},
+    {"owners", "Owners resized, replaced, moved and closed under live views.", 150, opening,
+     {{share, 8}, {change_owner, 6}, {create, 3}, {view, 2}, {kernel, 2}, {drop, 2}, {capsule, 1}},
+     24},
+    {"descriptors", "Unusual but well-formed DLPack exports, and ones that must be refused.", 100,
+     opening,
+     {{crafted_share, 6}, {create, 3}, {view, 3}, {share, 3}, {kernel, 2}, {drop, 2}, {capsule, 1}},
+     24, nullptr, "craft"},
+    {"collector", "Cycles, hidden owners, finalizers, and collections inside steps.", 100, opening,
+     {{collect, 4}, {keep, 4}, {recall, 3}, {share, 4}, {create, 2}, {cycle, 3}, {drop, 2},
+      {finalize, 2}, {capsule, 1}, {kernel, 1}},
+     24, inject_collections},
+    {"autograd", "Forward and backward over shared parameters, with generated hooks.", 80,
+     {{parameter, 1}},
+     {{forward, 6}, {backward, 4}, {hook, 4}, {unhook, 1}, {inspect, 2}, {parameter, 1}, {share, 2},
+      {drop, 2}, {collect, 1}, {cycle, 1}},
+     28, inject_collections, "backward"},
+    {"threads", "Sharing and letting go on Python, native and autograd threads.", 60, opening,
+     {{share, 8}, {create, 1}, {capsule, 2}, {view, 2}, {drop, 3}, {kernel, 2}, {moves::write, 1},
+      {collect, 1}, {cycle, 1}},
+     12, spread_over_threads},
+    {"starvation", "Each allocation of an exchange fails in turn.", 10, opening, handing_over, 8,
+     starve_one_exchange},
+    {"endings", "Exit and fork with live shares.", 1, opening, handing_over, 32, end_process},
+    {"native", "Our own producer and consumer alone: must never give a finding.", 10, opening,
+     with_quirks, 40, nullptr, {}, "native"},
+  };
+  // clang-format on
+}
+
+}  // namespace
+
+std::span<const Scenario> all_scenarios() {
+  static const std::vector<Scenario> scenarios = make_scenarios();
+  return scenarios;
+}
+
+const Scenario* find_scenario(std::string_view name) {
+  for (const Scenario& scenario : all_scenarios()) {
+    if (scenario.name == name) return &scenario;
+  }
+  return nullptr;
+}
+
+}  // namespace tensorsan

@@ -1,0 +1,25 @@
+#include "scenarios/moves.hpp"
+
+namespace tensorsan::moves {
+
+void spread_over_threads(Draft& draft) {
+  Random& random = draft.random;
+  // The last holders let go at about the same time: that is when lifetimes race.
+  while (const auto handle = draft.pick(Sort::any)) draft.add("drop", {*handle});
+
+  std::vector<Thread> threads = {Thread::main, random.pick({Thread::native1, Thread::python1})};
+  if (random.one_in(2)) threads.push_back(random.pick({Thread::native2, Thread::python2}));
+  if (random.one_in(8) && draft.pick_runtime_that_can("backward") != nullptr) {
+    threads.push_back(Thread::autograd);
+  }
+  for (Step& step : draft.program.steps) {
+    if (step.body_of == kNoHandle) step.thread = random.pick(threads);
+    if (step.name() == "drop") step.set("how", random.one_in(3) ? "plain" : "nogil");
+  }
+  if (!draft.program.is_threaded()) return;
+  const Scheduler scheduler = random.pick(
+      {Scheduler::pct, Scheduler::pct, Scheduler::random, Scheduler::random, Scheduler::free});
+  draft.program.schedule = {scheduler, random.next() >> 33, int(random.between(1, 4))};
+}
+
+}  // namespace tensorsan::moves
