@@ -25,3 +25,8 @@ include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 
 add_subdirectory(harness)
+if(TENSORSAN_TESTS)
+  enable_testing()
+  add_subdirectory(tests/planted)
+  add_subdirectory(examples)
+endif()

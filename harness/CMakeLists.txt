@@ -3,3 +3,35 @@ tensorsan_part(program program support)
 tensorsan_part(scenarios "${PROJECT_SOURCE_DIR}/scenarios" program)
 tensorsan_part(protocol protocol program)
 tensorsan_part(oracle oracle protocol)
+tensorsan_part(schedule schedule protocol)
+tensorsan_part(runtimes runtimes oracle schedule)
+target_link_libraries(tensorsan_runtimes PUBLIC Python::Module)
+
+file(GLOB worker_sources CONFIGURE_DEPENDS worker/*.cpp)
+add_library(tensorsan_worker MODULE ${worker_sources})
+target_link_libraries(tensorsan_worker PRIVATE tensorsan_runtimes tensorsan_scenarios)
+set_target_properties(tensorsan_worker PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${TENSORSAN_LIB_DIR}")
+
+tensorsan_part(supervisor supervisor protocol scenarios)
+set_source_files_properties(supervisor/installation.cpp PROPERTIES COMPILE_DEFINITIONS
+  "TENSORSAN_VERSION=\"${PROJECT_VERSION}\";TENSORSAN_PYTHON=\"${Python_EXECUTABLE}\";\
+TENSORSAN_COMPILER=\"${CMAKE_CXX_COMPILER}\";TENSORSAN_ASAN_RUNTIME=\"${TENSORSAN_ASAN_RUNTIME}\";\
+TENSORSAN_TSAN_RUNTIME=\"${TENSORSAN_TSAN_RUNTIME}\"")
+tensorsan_part(report report supervisor)
+
+# What the program needs at run time, beside the worker.
+file(GLOB_RECURSE run_time_files CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}"
+  python/*.py python/*.typed bridges/*.cpp)
+foreach(file IN LISTS run_time_files ITEMS known-bugs.json)
+  add_custom_command(OUTPUT "${TENSORSAN_LIB_DIR}/${file}" DEPENDS "${file}" VERBATIM
+    COMMAND "${CMAKE_COMMAND}" -E copy "${CMAKE_CURRENT_SOURCE_DIR}/${file}"
+      "${TENSORSAN_LIB_DIR}/${file}")
+  list(APPEND copied_files "${TENSORSAN_LIB_DIR}/${file}")
+endforeach()
+add_custom_target(tensorsan_files DEPENDS ${copied_files})
+
+file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
+add_executable(tensorsan ${cli_sources})
+target_link_libraries(tensorsan PRIVATE tensorsan_report)
+set_target_properties(tensorsan PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${TENSORSAN_BIN_DIR}")
+add_dependencies(tensorsan tensorsan_worker tensorsan_files)

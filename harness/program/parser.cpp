@@ -1,5 +1,6 @@
 #include "program/parser.hpp"
 
+#include <algorithm>
 #include <cctype>
 #include <map>
 #include <set>

@@ -1,5 +1,6 @@
 #include "support/strings.hpp"
 
+#include <algorithm>
 #include <cctype>
 #include <cstdint>
 

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "cli/options.hpp"
+
+namespace tensorsan {
+
+enum class Status { clean = 0, found = 1, bad_input = 2, internal_error = 3 };
+
+// search_commands.cpp
+Status run_command(const Options& options);
+Status check_command(const Options& options);
+// reproducer_commands.cpp
+Status replay_command(const Options& options);
+Status minimize_command(const Options& options);
+// information_commands.cpp
+Status list_command(const Options& options);
+Status doctor_command(const Options& options);
+
+// How to replay the reproducer at `path`, as the user started us.
+std::string replay_line(const std::string& path, const std::string& python);
+
+}  // namespace tensorsan

@@ -1,0 +1,92 @@
+#include <algorithm>
+#include <csignal>
+
+#include "cli/commands.hpp"
+#include "report/terminal.hpp"
+#include "supervisor/process.hpp"
+#include "support/error.hpp"
+#include "support/format.hpp"
+#include "support/strings.hpp"
+
+namespace tensorsan {
+namespace {
+
+struct Command {
+  std::string_view name;
+  std::string_view operands;
+  std::string_view summary;
+  std::string_view options;
+  Status (*run)(const Options&);
+};
+
+constexpr Command kCommands[] = {
+    {"run", "[SCENARIO...]", "Stress the scenarios; with no name, all that work here.",
+     "python with seed time programs jobs sanitizer scheduler out fail-fast", run_command},
+    {"check", "LIBRARY", "Test one module, adapter file or C library against the DLPack rules.",
+     "python seed time programs jobs sanitizer scheduler out fail-fast", check_command},
+    {"replay", "FILE", "Run a reproducer; exit 1 if it fails.", "python sanitizer attempts out",
+     replay_command},
+    {"minimize", "FILE", "Shrink a failing program.", "python sanitizer time out", minimize_command},
+    {"list", "", "Show the scenarios, runtimes, operations and known bugs.", "python", list_command},
+    {"doctor", "", "Show what works here, and why the rest does not.", "python with sanitizer",
+     doctor_command},
+};
+
+std::string usage() {
+  std::string lines =
+      "tensorsan finds memory bugs in tensors shared between runtimes.\n\n"
+      "Usage: tensorsan COMMAND [OPTIONS]\n\n";
+  for (const Command& command : kCommands) {
+    lines += text("  {:<20}{}\n", text("{} {}", command.name, command.operands), command.summary);
+  }
+  return lines +
+         "\nExamples:\n"
+         "  tensorsan run --time 30s\n"
+         "  tensorsan check mylib --python .venv/bin/python\n"
+         "  tensorsan replay tensorsan-out/findings/ID.tsn\n\n"
+         "Exit status: 0 nothing new; 1 a new finding; 2 bad usage, input or set-up;\n"
+         "3 tensorsan itself failed. `tensorsan COMMAND --help` lists a command's options.";
+}
+
+Status dispatch(std::span<char*> arguments) {
+  if (arguments.empty()) throw InputError("no command given\n\n" + usage());
+  const std::string_view name = arguments[0];
+  if (name == "--help" || name == "-h" || name == "help" || name == "--version") {
+    terminal::print(name == "--version" ? text("tensorsan {}", version()) : usage());
+    return Status::clean;
+  }
+  const Command* command = std::ranges::find(kCommands, name, &Command::name);
+  if (command == std::end(kCommands)) {
+    throw InputError(text("unknown command `{}`; see `tensorsan --help`", printable(name, 40)));
+  }
+  const Options options = parse_options(arguments, command->options);
+  if (options.help) {
+    terminal::print(text("Usage: tensorsan {} {} [OPTIONS]\n{}\n{}", name, command->operands,
+                         command->summary, describe_options(command->options)));
+    return Status::clean;
+  }
+  const bool takes_any_number = command->operands.starts_with('[');
+  if (!takes_any_number && options.operands.size() != (command->operands.empty() ? 0 : 1)) {
+    throw InputError(text("usage: tensorsan {} {} [OPTIONS]", name, command->operands));
+  }
+  return command->run(options);
+}
+
+}  // namespace
+}  // namespace tensorsan
+
+int main(int count, char** arguments) {
+  using namespace tensorsan;
+  catch_interrupts();
+  // A reader that has gone away must not stop findings from being stored.
+  std::signal(SIGPIPE, SIG_IGN);
+  try {
+    return int(dispatch(std::span(arguments, count).subspan(1)));
+  } catch (const InputError& error) {
+    terminal::print_status(error.what());
+    return int(Status::bad_input);
+  } catch (const std::exception& error) {
+    terminal::print_status(text("internal error: {}", error.what()));
+    return int(Status::internal_error);
+  }
+}

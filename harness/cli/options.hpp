@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "program/program.hpp"
+
+namespace tensorsan {
+
+struct Options {
+  std::vector<std::string> operands;
+  std::vector<std::string> pythons;
+  std::vector<std::string> libraries;
+  std::optional<uint64_t> seed;
+  std::optional<double> seconds;
+  std::optional<uint64_t> programs;
+  std::optional<int> jobs;
+  std::optional<int> attempts;
+  std::optional<Sanitizer> sanitizer;
+  std::optional<Scheduler> scheduler;
+  std::string out;
+  bool fail_fast = false;
+  bool help = false;
+
+  // Throws InputError if there are several.
+  std::string python() const;
+};
+
+// `arguments[0]` is the command, and `accepted` names its options. Throws InputError.
+Options parse_options(std::span<char*> arguments, std::string_view accepted);
+std::string describe_options(std::string_view accepted);
+
+}  // namespace tensorsan

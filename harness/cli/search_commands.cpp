@@ -1,0 +1,152 @@
+#include <sched.h>
+
+#include <algorithm>
+#include <random>
+
+#include "cli/commands.hpp"
+#include "report/store.hpp"
+#include "report/terminal.hpp"
+#include "scenarios/scenarios.hpp"
+#include "supervisor/conformance.hpp"
+#include "supervisor/search.hpp"
+#include "support/error.hpp"
+#include "support/format.hpp"
+#include "support/strings.hpp"
+
+namespace tensorsan {
+namespace {
+
+constexpr double kRunSeconds = 60;
+constexpr double kCheckSeconds = 12;
+constexpr double kCheckMinimizeSeconds = 4;
+constexpr double kSaveEverySeconds = 10;
+constexpr int kMostDefaultJobs = 8;
+
+// Stores each finding before it shows it.
+class Recorder : public SearchObserver {
+ public:
+  explicit Recorder(const Options& options) : store_(options.out.empty() ? "tensorsan-out" : options.out) {}
+
+  void on_progress(const Summary& summary) override {
+    terminal::show_progress(summary);
+    if (since_saved_.seconds() < kSaveEverySeconds) return;
+    store_.save(summary);
+    since_saved_ = {};
+  }
+
+  void on_finding(const Summary& summary, const Finding& finding) override {
+    const std::string path = store_.save(finding);
+    store_.save(summary);
+    terminal::print_finding(finding, replay_line(path, summary.python));
+  }
+
+  Status finish(const Summary& summary) const {
+    if (!summary.rules.empty()) terminal::print_rules(summary.rules);
+    terminal::print_summary(summary, store_.save(summary));
+    if (summary.has_new_finding()) return Status::found;
+    if (summary.steps == 0) throw InputError("nothing was tested");
+    return Status::clean;
+  }
+
+ private:
+  Store store_;
+  Stopwatch since_saved_;
+};
+
+int processor_count() {
+  cpu_set_t allowed;
+  return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
+}
+
+SearchPlan plan_from(const Options& options, double usual_seconds) {
+  SearchPlan plan = {{}, options.seed.value_or(std::random_device()() % 1000000)};
+  plan.programs = options.programs;
+  plan.seconds = options.programs || options.seconds ? options.seconds : usual_seconds;
+  plan.jobs = options.jobs.value_or(std::min(processor_count(), kMostDefaultJobs));
+  plan.fail_fast = options.fail_fast;
+  plan.mix.scheduler = options.scheduler;
+  return plan;
+}
+
+Setup setup_from(const Options& options, const std::vector<std::string>& libraries) {
+  Setup setup = {options.python(), options.sanitizer.value_or(Sanitizer::address)};
+  for (const std::string& library : libraries) {
+    const std::string spec = library_spec(library);
+    if (!contains(setup.libraries, spec)) setup.libraries.push_back(spec);
+  }
+  return setup;
+}
+
+Summary start_summary(const Zygote& zygote, SearchPlan& plan) {
+  terminal::print_environment(zygote.hello);
+  plan.mix.runtimes = zygote.hello.runtimes;
+  for (const auto& [runtime, spec] : zygote.hello.loaded) plan.mix.favoured.push_back(runtime);
+  Summary summary;
+  summary.seed = plan.seed;
+  summary.environment = zygote.hello;
+  summary.python = zygote.setup.python;
+  return summary;
+}
+
+std::vector<const Scenario*> named_scenarios(const std::vector<std::string>& names) {
+  std::vector<const Scenario*> scenarios;
+  for (const std::string& name : names) {
+    scenarios.push_back(find_scenario(name));
+    if (scenarios.back() == nullptr) {
+      throw InputError(text("unknown scenario `{}`; `tensorsan list` shows them", printable(name, 40)));
+    }
+  }
+  return scenarios;
+}
+
+}  // namespace
+
+Status run_command(const Options& options) {
+  SearchPlan plan = plan_from(options, kRunSeconds);
+  plan.mix.scenarios = named_scenarios(options.operands);
+  Setup setup = setup_from(options, options.libraries);
+  const auto is_native_only = [](const Scenario* scenario) { return scenario->only_runtime == "native"; };
+  if (!options.operands.empty() && std::ranges::all_of(plan.mix.scenarios, is_native_only)) {
+    setup.built_in.clear();
+  }
+  Recorder recorder(options);
+  terminal::print(text("seed {}", plan.seed));
+  Zygote zygote(setup, terminal::print_status);
+  Summary summary = start_summary(zygote, plan);
+  for (const Scenario& scenario : all_scenarios()) {
+    const bool is_named = contains(plan.mix.scenarios, &scenario);
+    if (is_supported(scenario, plan.mix.runtimes)) {
+      if (options.operands.empty()) plan.mix.scenarios.push_back(&scenario);
+    } else if (is_named) {
+      throw InputError(text("the scenario {} needs PyTorch, which did not load", scenario.name));
+    } else if (options.operands.empty()) {
+      terminal::print(text("skipped the scenario {}: it needs PyTorch", scenario.name));
+    }
+  }
+  Search(zygote, plan, summary, recorder).run();
+  return recorder.finish(summary);
+}
+
+Status check_command(const Options& options) {
+  SearchPlan plan = plan_from(options, kCheckSeconds);
+  plan.minimize_seconds = kCheckMinimizeSeconds;
+  Setup setup = setup_from(options, options.operands);
+  // Python's own buffers stay, as owners whose release needs the interpreter.
+  setup.built_in = {"bytearray"};
+  Recorder recorder(options);
+  terminal::print(text("seed {}", plan.seed));
+  Zygote zygote(setup, terminal::print_status);
+  Summary summary = start_summary(zygote, plan);
+  for (const Scenario& scenario : all_scenarios()) {
+    if (scenario.only_runtime.empty() && is_supported(scenario, plan.mix.runtimes)) {
+      plan.mix.scenarios.push_back(&scenario);
+    }
+  }
+  const RuntimeInfo& tested = plan.mix.runtimes.back();
+  Search search(zygote, plan, summary, recorder);
+  check_rules(zygote, tested, search, summary);
+  search.run();
+  return recorder.finish(summary);
+}
+
+}  // namespace tensorsan

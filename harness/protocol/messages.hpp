@@ -1,0 +1,62 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "program/runtime_info.hpp"
+#include "protocol/failure.hpp"
+
+// What the supervisor and its workers say to each other: one JSON object a line.
+namespace tensorsan {
+
+// Sent while the interpreter starts: any number with a `status`, then one without.
+struct Hello {
+  std::string status;
+  std::string error;
+  std::string sanitizer;
+  std::map<std::string, std::string> versions;
+  std::map<std::string, std::string> skipped;  // Runtime to reason.
+  std::map<std::string, std::string> loaded;   // Runtime to the `with` line that loads it.
+  std::vector<RuntimeInfo> runtimes;
+};
+
+// One program, or a batch to generate if `program` is empty.
+struct Job {
+  std::string program;
+  bool with_history = false;
+
+  uint64_t seed = 0;
+  uint64_t first = 0;
+  uint64_t count = 0;
+  std::vector<std::string> scenarios;
+  std::vector<std::string> favoured;
+  std::string scheduler;
+  std::vector<Signature> avoided;
+};
+
+struct Tally {
+  uint64_t worked = 0;
+  uint64_t refused = 0;
+};
+
+// Ends a job. A batch stops at its first failure; Progress says how far it got.
+struct Outcome {
+  std::optional<Failure> failure;
+  bool spent = false;    // The worker can take no more jobs.
+  std::string refusal;   // Why the first step that did not run was refused or skipped.
+  std::string verdict;   // From a `probe` step: "pass", "note" or "n/a", a colon and the reason.
+  std::string error;     // tensorsan itself failed.
+  std::map<std::string, std::string> notes;
+  std::map<std::string, Tally> tallies;  // By "runtime:action".
+};
+
+std::string encode(const Hello& hello);
+std::string encode(const Job& job);
+std::string encode(const Outcome& outcome);
+Hello decode_hello(const std::string& line);
+Job decode_job(const std::string& line);
+Outcome decode_outcome(const std::string& line);
+
+}  // namespace tensorsan

@@ -1,0 +1,88 @@
+"""Compiles the pybind11 and libtorch runtimes for the tested environment, once, into a cache."""
+
+import fcntl
+import hashlib
+import importlib.util
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
+
+_INSTALLED = Path(__file__).parents[2]
+
+
+class BuildError(Exception):
+    pass
+
+
+def _cache_folder() -> Path:
+    if chosen := os.environ.get("TENSORSAN_CACHE"):
+        return Path(chosen)
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tensorsan"
+
+
+class BridgeBuilder:
+    def __init__(self, compiler: str, report_status: Callable[[str], None]) -> None:
+        self._compiler = compiler
+        self._report_status = report_status
+
+    def load_pybind11(self) -> ModuleType:
+        spec = importlib.util.find_spec("pybind11")
+        own = Path(spec.origin).with_name("include") if spec and spec.origin else None
+        headers = own if own and own.is_dir() else _INSTALLED / "include"
+        version = (headers / "pybind11/detail/common.h").read_text()
+        return self._load("pybind11", ["-std=c++20", "-isystem", str(headers)], version)
+
+    def load_libtorch(self) -> ModuleType:
+        import torch
+
+        home = Path(torch.__file__).parent
+        abi = int(torch.compiled_with_cxx11_abi())
+        # Wheels keep their headers and libraries in the package, and conda in its prefix.
+        flags = ["-std=c++20", f"-D_GLIBCXX_USE_CXX11_ABI={abi}"]
+        for root in (home, Path(sys.prefix)):
+            flags += ["-isystem", str(root / "include")]
+        flags += ["-isystem", str(_INSTALLED / "include"), f"-L{home / 'lib'}"]
+        flags += ["-ltorch_python", "-ltorch_cpu", "-lc10"]
+        return self._load("libtorch", flags, torch.__version__)
+
+    def _load(self, name: str, flags: list[str], version: str) -> ModuleType:
+        source = _INSTALLED / "bridges" / f"{name}_bridge.cpp"
+        python_headers = Path(sysconfig.get_path("include"))
+        if not (python_headers / "Python.h").exists():
+            raise BuildError("this Python has no Python.h: install its development package")
+        compiler = shutil.which(self._compiler) or shutil.which("c++")
+        if compiler is None:
+            raise BuildError("no C++ compiler: install g++ or clang")
+        command = [compiler, "-O1", "-w", "-shared", "-fPIC", "-fvisibility=hidden", str(source)]
+        command += ["-isystem", str(python_headers), *flags]
+        identity = repr((command, version, sys.version, source.read_text()))
+        built = _cache_folder() / f"{name}-{hashlib.sha256(identity.encode()).hexdigest()[:16]}.so"
+        if not built.exists():
+            self._build(name, command, built)
+        spec = importlib.util.spec_from_file_location(f"tensorsan_{name}", built)
+        if spec is None or spec.loader is None:
+            raise BuildError(f"cannot load {built}")
+        module = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+        return module
+
+    def _build(self, name: str, command: list[str], built: Path) -> None:
+        built.parent.mkdir(parents=True, exist_ok=True)
+        failure = built.with_suffix(".log")
+        with built.with_suffix(".lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not built.exists() and not failure.exists():
+                self._report_status(f"compiling the {name} runtime for this environment (once)")
+                draft = built.with_suffix(".tmp")
+                result = subprocess.run([*command, "-o", draft], capture_output=True, check=False)
+                if result.returncode == 0:
+                    draft.replace(built)
+                else:
+                    failure.write_bytes(result.stderr)
+        if not built.exists():
+            raise BuildError(f"it does not compile here; see {failure}, and delete that to retry")

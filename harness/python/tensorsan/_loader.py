@@ -1,0 +1,122 @@
+"""Finds and imports the runtimes that the supervisor asks for."""
+
+import importlib
+import platform
+import re
+import runpy
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from tensorsan import Adapter, ModuleAdapter, _support
+from tensorsan._bridges import BridgeBuilder
+
+_SHIPPED = {
+    "numpy": "numpy_adapter.NumpyAdapter",
+    "torch": "torch_adapter.TorchAdapter",
+    "jax.numpy": "jax_adapter.JaxAdapter",
+    "jax": "jax_adapter.JaxAdapter",
+    "pyarrow": "pyarrow_adapter.PyarrowAdapter",
+    "bytes": "buffer_adapters.BytesAdapter",
+    "bytearray": "buffer_adapters.BytearrayAdapter",
+    "array": "buffer_adapters.ArrayAdapter",
+    "mmap": "buffer_adapters.MmapAdapter",
+    "memoryview": "buffer_adapters.MemoryviewAdapter",
+}
+
+
+class LoadError(Exception):
+    pass
+
+
+def _cause(error: BaseException) -> str:
+    return str(error) if isinstance(error, LoadError) else f"{type(error).__name__}: {error}"
+
+
+def _shipped(name: str) -> Adapter:
+    module, attribute = _SHIPPED[name].split(".")
+    adapter: Adapter = getattr(importlib.import_module(f"tensorsan.adapters.{module}"), attribute)()
+    return adapter
+
+
+def _from_file(path: str) -> Adapter:
+    defined = runpy.run_path(path, run_name="tensorsan_adapter")
+    classes = [
+        value
+        for value in defined.values()
+        if isinstance(value, type)
+        and issubclass(value, Adapter)
+        and value.__module__ == "tensorsan_adapter"
+    ]
+    if len(classes) != 1:
+        raise LoadError(f"it must define one subclass of tensorsan.Adapter, not {len(classes)}")
+    return classes[0]()
+
+
+def _from_name(name: str) -> Adapter:
+    from importlib.metadata import entry_points
+
+    for entry in entry_points(group="tensorsan.adapters", name=name):
+        adapter: Adapter = entry.load()()
+        return adapter
+    if name in _SHIPPED:
+        return _shipped(name)
+    module = importlib.import_module(name)
+    if not hasattr(module, "from_dlpack"):
+        raise LoadError("it has no from_dlpack; a library without one needs an adapter file")
+    adapter = ModuleAdapter(module)
+    adapter.name = name
+    return adapter
+
+
+def _named_library(spec: str) -> Adapter | str:
+    if not spec.endswith(".py") and "/" in spec:
+        return spec
+    try:
+        adapter = _from_file(spec) if spec.endswith(".py") else _from_name(spec)
+        if not re.fullmatch(r"[\w.]+", adapter.name, re.ASCII):
+            raise LoadError("an adapter's name may hold only letters, digits, _ and .")
+    except (Exception, SystemExit) as error:
+        raise LoadError(f"cannot load {spec}: {_cause(error)}") from None
+    return adapter
+
+
+class Loader:
+    def __init__(self, request: dict[str, Any], report_status: Callable[[str], None]) -> None:
+        self._request = request
+        self._bridges = BridgeBuilder(request["compiler"], report_status)
+        self.adapters: list[Adapter] = []
+        self.skipped: dict[str, str] = {}
+
+    def load(self) -> list[tuple[Adapter | str, str | None]]:
+        """Each adapter or C library's path, with the `with` line that named it."""
+        loaded: list[tuple[Adapter | str, str | None]] = []
+        named = self._request["libraries"]
+        for name in self._request["built_in"]:
+            try:
+                if name not in named:
+                    loaded.append((self._built_in(name), None))
+            except Exception as error:
+                self.skipped[name] = _cause(error)
+        loaded += [(_named_library(spec), spec) for spec in named]
+        self.adapters = [adapter for adapter, _ in loaded if isinstance(adapter, Adapter)]
+        for adapter in self.adapters:
+            if "on_device_thread" in adapter.abilities():
+                _support.device_thread = adapter.on_device_thread  # type: ignore[attr-defined]
+            elif adapter.name == "torch":
+                self.skipped["autograd's own thread"] = "it needs PyTorch 2.10 or newer"
+        return loaded
+
+    def versions(self) -> dict[str, str]:
+        versions = {adapter.library: adapter.version for adapter in self.adapters if adapter.version}
+        return {**versions, "python": platform.python_version()}
+
+    def _built_in(self, name: str) -> Adapter:
+        if name in _SHIPPED:
+            return _shipped(name)
+        from tensorsan.adapters.bridge_adapters import LibtorchAdapter, Pybind11Adapter
+
+        if name == "libtorch":
+            return LibtorchAdapter(self._bridges.load_libtorch())
+        has_numpy = "numpy" in sys.modules
+        return Pybind11Adapter(self._bridges.load_pybind11(), has_numpy)

@@ -1,0 +1,198 @@
+"""The parts of the worker that have to be Python: objects that libraries and the collector see."""
+
+import gc
+import os
+import sys
+import threading
+import time
+import warnings
+import weakref
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+_Handed = TypeVar("_Handed")
+_MAX_VERSIONS = {"current": (1, 3), "1.0": (1, 0), "future": (2, 0)}
+_CPU = 1
+_BALLAST = 64
+_TAG = "tensorsan_tag"
+
+device_thread: Callable[[Callable[[], None]], None] | None = None
+_weak_references: list[weakref.ref[Any]] = []
+_handed_over: list[list[Any]] = []
+_globals: list[Any] = []
+
+
+class Exporter:
+    """A DLPack producer over `make(versioned, copy)`."""
+
+    def __init__(self, make: Callable[[bool, bool | None], Any], device: int = _CPU) -> None:
+        self._make = make
+        self._device = (device, 0)
+
+    def __dlpack__(
+        self,
+        *,
+        stream: Any = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        if dl_device is not None and tuple(dl_device) != self._device:
+            raise BufferError("it cannot move to another device")
+        return self._make(max_version is not None and max_version[0] >= 1, copy)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self._device
+
+
+class OldExporter(Exporter):
+    def __dlpack__(self, stream: Any = None) -> Any:  # type: ignore[override]
+        return self._make(False, None)
+
+
+class CapsuleExporter(Exporter):
+    """Offers one capsule, in whatever state it is."""
+
+    def __init__(self, capsule: Any) -> None:
+        super().__init__(lambda versioned, copy: capsule)
+
+
+class VersionedExporter(Exporter):
+    """Offers one versioned capsule to those who can take it as it is."""
+
+    def __init__(self, capsule: Any) -> None:
+        def make(versioned: bool, copy: bool | None) -> Any:
+            if copy or not versioned:
+                raise BufferError("it has neither copies nor legacy capsules")
+            return capsule
+
+        super().__init__(make)
+
+
+def export(producer: Any, version: str, copy: bool | None) -> Any:
+    keywords: dict[str, Any] = {} if copy is None else {"copy": copy}
+    if version == "legacy":
+        return producer.__dlpack__(**keywords)
+    try:
+        return producer.__dlpack__(max_version=_MAX_VERSIONS[version], **keywords)
+    except TypeError:
+        return producer.__dlpack__(**keywords)
+
+
+def prepare() -> None:
+    warnings.simplefilter("ignore")
+    sys.unraisablehook = lambda _: None
+    # Only programs decide when to collect, and what was imported is not searched again.
+    gc.disable()
+    gc.collect()
+    gc.freeze()
+
+
+def collect(generation: int, churn: int, walk: int) -> None:
+    if churn:
+        # Freed memory changes only when it is used again.
+        for size in range(16, 1024, 16):
+            bytearray(b"\xa5" * size)
+    gc.collect(generation)
+    if walk:
+        for referent in gc.get_referents(*gc.get_objects()):
+            type(referent)
+
+
+def sweep() -> None:
+    """Collects until nothing more dies: a C++ owner hides what it holds from one pass."""
+    _weak_references.clear()
+    while gc.collect():
+        pass
+    # Whatever a library imported or cached meanwhile would slow every later collection.
+    if gc.get_count()[0] == 0 and len(gc.get_objects()) > 500:
+        gc.freeze()
+
+
+def bury(held: Any) -> None:
+    ring = [held]
+    ring.append(ring)
+
+
+def tag(held: Any) -> None:
+    setattr(held, _TAG, _TAG)
+    _weak_references.append(weakref.ref(held))
+
+
+def lost_tag(held: Any, with_weak_reference: int) -> str:
+    if getattr(held, _TAG, None) != _TAG:
+        return "attributes"
+    if with_weak_reference and not any(reference() is held for reference in _weak_references):
+        return "weak references"
+    return ""
+
+
+def on_death(held: Any, callback: Callable[[], None]) -> None:
+    _weak_references.append(weakref.ref(held, lambda _: callback()))
+
+
+class _Resurrector:
+    def __init__(self, held: Any, revived: list[Any]) -> None:
+        self.held, self.revived, self.ring = held, revived, self
+
+    def __del__(self) -> None:
+        self.revived.append(self.held)
+
+
+def resurrect_later(held: Any) -> Callable[[], Any]:
+    revived: list[Any] = []
+    _Resurrector(held, revived)
+    return lambda: revived[0]
+
+
+def hand_over(callback: _Handed) -> _Handed:
+    """Keeps spare references, so that a library which drops one too many is caught, not fatal."""
+    _handed_over.append([callback] * _BALLAST)
+    return callback
+
+
+def take_imbalance() -> int:
+    """How far the first unbalanced callback's count is from that of one never handed over."""
+    hand_over(lambda: None)
+    counts = [sys.getrefcount(ballast[0]) for ballast in _handed_over]
+    drift = next((count - counts[-1] for count in counts if count != counts[-1]), 0)
+    if drift == 0:
+        _handed_over.clear()
+    return drift
+
+
+def start_thread(body: Callable[[], None], name: str) -> threading.Thread:
+    on_device = device_thread if name == "autograd" else None
+    thread = threading.Thread(target=body if on_device is None else lambda: on_device(body))
+    thread.start()
+    return thread
+
+
+def keep_global(held: Any) -> None:
+    _globals.append(held)
+
+
+def start_daemon() -> None:
+    """Leaves a thread running that holds the globals while the interpreter ends."""
+
+    def idle(held: list[Any]) -> None:
+        while True:
+            time.sleep(0.001)
+
+    threading.Thread(target=idle, args=(_globals[::2],), daemon=True).start()
+
+
+def fork() -> int:
+    return os.fork()
+
+
+def has_gil() -> bool:
+    return bool(getattr(sys, "_is_gil_enabled", lambda: True)())
+
+
+def numpy_api() -> Any:
+    """NumPy's C API table, if it is loaded and has data allocators."""
+    for name in ("numpy._core._multiarray_umath", "numpy.core._multiarray_umath"):
+        if hasattr(sys.modules.get(name), "get_handler_name"):
+            return sys.modules[name]._ARRAY_API
+    return None

@@ -1,0 +1,71 @@
+"""The base class of adapters. docs/testing-a-library.md lists the methods that one may define."""
+
+import struct
+from collections.abc import Callable, Sequence
+from typing import Any
+
+Shape = tuple[int, ...]
+
+# Address, dtype name, shape, strides, bytes per unit of stride, read-only, lazily conjugated,
+# lazily negated. A plain tuple, since one is built for every step.
+Layout = tuple[int, str, Sequence[int], Sequence[int], int, bool, bool, bool]
+
+STRUCT_CODES = {
+    "float32": "f",
+    "float64": "d",
+    "uint8": "B",
+    "int32": "i",
+    "int64": "q",
+    "int8": "b",
+    "int16": "h",
+    "uint16": "H",
+    "uint32": "I",
+    "uint64": "Q",
+    "bool": "?",
+    "float16": "e",
+}
+COMMON_DTYPES = tuple(STRUCT_CODES)
+
+
+def numbers_from(dtype: str, data: bytes) -> list[Any]:
+    """The values that `create` was given, for a dtype of COMMON_DTYPES."""
+    return [number for (number,) in struct.iter_unpack(STRUCT_CODES[dtype], data)]
+
+
+class Adapter:
+    """One library's way to do each operation. An exception from a method is a refusal."""
+
+    name: str
+    dtypes: Sequence[str] = COMMON_DTYPES
+    offers: Sequence[str] = ("dlpack",)
+    version: str = ""
+    # `create` gives one-dimensional arrays, whatever shape is asked for.
+    flat = False
+    # Arrays never change, so nothing may write to memory that the library sees.
+    immutable = False
+    # Threads that the library starts at import are not needed in a forked child.
+    fork_safe = False
+    # The library runs threads of its own once it is used, so a program may not fork.
+    runs_threads = False
+    # runtimes/runtime.hpp explains these four.
+    pins_exports = False
+    has_read_only = True
+    takes_capsules = False
+    dependable = False
+
+    @property
+    def library(self) -> str:
+        """Who is blamed for a finding."""
+        return self.name
+
+    def abilities(self) -> list[str]:
+        """The names of the methods that it defines, and of the switches that are on."""
+        members = ((name, getattr(self, name)) for name in dir(self) if not name.startswith("_"))
+        return [name for name, member in members if callable(member) or member is True]
+
+    def long_lived(self) -> list[Any]:
+        """Named objects whose reference counts must be the same after every program."""
+        return []
+
+    def recall(self, keeper: Callable[[], Any]) -> Any:
+        return keeper()

@@ -1,0 +1,134 @@
+#include "report/store.hpp"
+
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "program/printer.hpp"
+#include "support/error.hpp"
+#include "support/format.hpp"
+#include "support/strings.hpp"
+
+namespace tensorsan {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+std::string reproducer_name(const Finding& finding) { return text("findings/{}.tsn", finding.id); }
+
+double rounded(double seconds) { return std::round(seconds * 1000) / 1000; }
+
+Json to_json(const Place& place) {
+  Json stack = Json::array();
+  for (const Frame& frame : place.stack) {
+    stack.push_back({{"module", frame.module},
+                     {"offset", frame.offset},
+                     {"function", frame.function},
+                     {"source", frame.source}});
+  }
+  return {{"what", place.what}, {"step", place.step < 0 ? Json() : Json(place.step + 1)}, {"stack", stack}};
+}
+
+Json to_json(const Finding& finding) {
+  const Failure& failure = finding.failure;
+  std::vector<std::string> libraries = failure.signature.libraries();
+  for (std::string runtime : finding.program.runtimes()) {
+    if (runtime == "libtorch") runtime = "torch";
+    if (runtime != "native" && !contains(libraries, runtime)) libraries.push_back(runtime);
+  }
+  Json entry = {{"id", finding.id},
+                {"kind", kKindNames[int(failure.kind)]},
+                {"title", failure.title},
+                {"libraries", libraries},
+                {"known", finding.known != nullptr},
+                {"reproducer", reproducer_name(finding)},
+                {"steps", finding.program.steps.size()},
+                {"attempts", finding.attempts},
+                {"reproduced", finding.reproduced},
+                {"found_after_s", rounded(finding.found_after)},
+                {"minimal", finding.is_minimal},
+                {"signature", failure.signature.to_text()},
+                {"places", Json::array()}};
+  for (const Place& place : failure.places) entry["places"].push_back(to_json(place));
+  if (const KnownBug* bug = finding.known) {
+    entry["upstream"] = {{"name", bug->name}, {"title", bug->title}, {"link", bug->link}};
+  }
+  return entry;
+}
+
+Json to_json(const std::vector<Finding>& findings) {
+  Json list = Json::array();
+  for (const Finding& finding : findings) list.push_back(to_json(finding));
+  return list;
+}
+
+Json to_json(const Summary& summary) {
+  Json report = {{"format", kReportFormat},
+                 {"seed", summary.seed},
+                 {"environment", summary.environment.versions},
+                 {"sanitizer", summary.environment.sanitizer},
+                 {"skipped", summary.environment.skipped},
+                 {"interrupted", summary.interrupted},
+                 {"stats",
+                  {{"programs", summary.programs},
+                   {"steps", summary.steps},
+                   {"seconds", rounded(summary.seconds)},
+                   {"program_digest", text("{:016x}", summary.digest)},
+                   {"workers_lost", summary.workers_lost}}},
+                 {"findings", to_json(summary.findings)},
+                 {"unconfirmed", to_json(summary.unconfirmed)},
+                 {"notes", Json::array()},
+                 {"rules", Json::array()},
+                 {"operations", Json::object()}};
+  for (const auto& [topic, sentence] : summary.notes) {
+    report["notes"].push_back({{"library", topic.substr(0, topic.find(':'))}, {"text", sentence}});
+  }
+  for (const RuleResult& rule : summary.rules) {
+    report["rules"].push_back({{"rule", rule.number},
+                               {"summary", rule.summary},
+                               {"verdict", rule.verdict},
+                               {"detail", rule.detail},
+                               {"finding", rule.finding.empty() ? Json() : Json(rule.finding)}});
+  }
+  for (const auto& [action, tally] : summary.tallies) {
+    report["operations"][action] = {{"worked", tally.worked}, {"refused", tally.refused}};
+  }
+  return report;
+}
+
+}  // namespace
+
+std::string reproducer_text(const Finding& finding) {
+  const Failure& failure = finding.failure;
+  return text("# {}: {}\n# {}\n{}", kKindNames[int(failure.kind)], printable(failure.title),
+              printable(failure.signature.to_text()), to_text(finding.program));
+}
+
+Store::Store(std::filesystem::path folder) : folder_(std::move(folder)) {
+  std::error_code error;
+  std::filesystem::create_directories(folder_ / "findings", error);
+  if (error) throw InputError(text("cannot create {}: {}", folder_.string(), error.message()));
+  lock_ = Descriptor(open(folder_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (flock(lock_.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    throw InputError(text("another run is writing to {}; choose another --out", folder_.string()));
+  }
+}
+
+std::filesystem::path Store::save(const Finding& finding) const {
+  std::filesystem::path path = folder_ / reproducer_name(finding);
+  write_atomically(path, reproducer_text(finding));
+  if (!finding.failure.log.empty()) {
+    write_atomically(std::filesystem::path(path).replace_extension(".log"), finding.failure.log);
+  }
+  return path;
+}
+
+std::filesystem::path Store::save(const Summary& summary) const {
+  std::filesystem::path path = folder_ / "report.json";
+  write_atomically(path, to_json(summary).dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
+  return path;
+}
+
+}  // namespace tensorsan

@@ -1,0 +1,143 @@
+#include "report/terminal.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <filesystem>
+
+#include "program/printer.hpp"
+#include "support/files.hpp"
+#include "support/format.hpp"
+#include "support/strings.hpp"
+
+namespace tensorsan::terminal {
+namespace {
+
+constexpr size_t kFramesShown = 2;
+constexpr int kRed = 31;
+constexpr int kYellow = 33;
+bool has_progress_line = false;
+
+bool is_capable(int descriptor) {
+  const char* type = std::getenv("TERM");
+  return isatty(descriptor) != 0 && (type == nullptr || std::string_view(type) != "dumb");
+}
+
+std::string coloured(int colour, const std::string& words) {
+  const char* refused = std::getenv("NO_COLOR");
+  if (!is_capable(STDOUT_FILENO) || (refused != nullptr && *refused != '\0')) return words;
+  return text("\x1b[1;{}m{}\x1b[0m", colour, words);
+}
+
+void clear_progress() {
+  if (std::exchange(has_progress_line, false)) write_all(STDERR_FILENO, "\r\x1b[K");
+}
+
+std::string short_name(const Frame& frame) {
+  const std::string module = std::filesystem::path(frame.module).filename();
+  if (frame.function.empty()) return text("{}+0x{:x}", printable(module), frame.offset);
+  std::string function = frame.function;
+  for (size_t at = 0; (at = function.find("(anonymous namespace)::")) != std::string::npos;) {
+    function.erase(at, std::string_view("(anonymous namespace)::").size());
+  }
+  const std::string where = frame.source.empty() ? module : std::filesystem::path(frame.source).filename().string();
+  return text("{} ({})", printable(function.substr(0, function.find_first_of("(<", 1)), 70), printable(where));
+}
+
+std::string story_of(const Failure& failure) {
+  std::string lines;
+  for (const Place& place : failure.places) {
+    lines += "  " + place.what + (place.step < 0 ? "" : text(" at step {}", place.step + 1));
+    std::vector<std::string> frames;
+    for (const Frame& frame : place.stack) {
+      // Frames of the standard library and other templates say little about who called.
+      const bool generic = frame.function.starts_with("std::") || frame.function.starts_with("void std::");
+      if (frames.size() < kFramesShown && !generic) frames.push_back(short_name(frame));
+    }
+    lines += frames.empty() ? "\n" : ", in " + join(frames, "\n      from ") + "\n";
+  }
+  return lines;
+}
+
+size_t count_new(const Summary& summary) {
+  return std::ranges::count(summary.findings, nullptr, &Finding::known);
+}
+
+}  // namespace
+
+void print(const std::string& lines) {
+  clear_progress();
+  write_all(STDOUT_FILENO, lines + "\n");
+}
+
+void print_status(const std::string& status) {
+  clear_progress();
+  write_all(STDERR_FILENO, "tensorsan: " + status + "\n");
+}
+
+void print_environment(const Hello& environment) {
+  std::vector<std::string> parts;
+  for (const auto& [name, version] : environment.versions) parts.push_back(name + " " + printable(version));
+  print(text("{}; sanitizer: {}", join(parts, ", "), environment.sanitizer));
+  for (const auto& [name, reason] : environment.skipped) {
+    print(text("skipped {}: {}", name, printable(reason)));
+  }
+}
+
+void show_progress(const Summary& summary) {
+  if (!is_capable(STDERR_FILENO)) return;
+  has_progress_line = true;
+  write_all(STDERR_FILENO, text("\r\x1b[K{:.0f} s  {} programs  {} steps  {} new  {} known",
+                                summary.seconds, summary.programs, summary.steps, count_new(summary),
+                                summary.findings.size() - count_new(summary)));
+}
+
+void print_rules(const std::vector<RuleResult>& rules) {
+  print("\nrule  result");
+  for (const RuleResult& rule : rules) {
+    const std::string verdict = text("{:<4}", rule.verdict);
+    std::string line = text("{:>4}  {}  {}", rule.number,
+                            rule.verdict == "fail" ? coloured(kRed, verdict) : verdict, rule.summary);
+    if (!rule.detail.empty()) line += " - " + printable(rule.detail, 160);
+    if (!rule.finding.empty()) line += text(" [{}]", rule.finding);
+    print(line);
+  }
+}
+
+void print_finding(const Finding& finding, const std::string& replay_command) {
+  const Failure& failure = finding.failure;
+  const std::string label = finding.reproduced == 0 ? "UNCONFIRMED" : finding.known ? "KNOWN" : "NEW";
+  const auto libraries = failure.signature.libraries();
+  std::string lines = text("\n{} {}{} [{}]\n  {}\n", coloured(label == "NEW" ? kRed : kYellow, label),
+                           kKindNames[int(failure.kind)],
+                           libraries.empty() ? "" : " in " + join(libraries, ", "), finding.id,
+                           printable(failure.title));
+  for (size_t i = 0; i < finding.program.steps.size(); ++i) {
+    lines += text("  {} {:>2}  {}\n", int(i) == failure.step ? '>' : ' ', i + 1,
+                  to_text(finding.program.steps[i]));
+  }
+  lines += story_of(failure);
+  if (const KnownBug* bug = finding.known) {
+    lines += text("  upstream: {} ({})\n", bug->title, bug->link.empty() ? "no report found" : bug->link);
+  }
+  lines += text("  failed {} times of {}", finding.reproduced, finding.attempts);
+  print(replay_command.empty() ? lines : lines + "; replay: " + replay_command);
+}
+
+void print_summary(const Summary& summary, const std::string& report_path) {
+  print("");
+  for (const auto& [topic, sentence] : summary.notes) {
+    print(text("note: {} {}", topic.substr(0, topic.find(':')), printable(sentence)));
+  }
+  if (summary.workers_lost > 0) {
+    print(text("note: {} worker(s) were killed from outside; their programs were run again",
+               summary.workers_lost));
+  }
+  print(text("{}{} programs, {} steps in {:.1f} s: {} new, {} known, {} unconfirmed. Report: {}",
+             summary.interrupted ? "Interrupted. " : "", summary.programs, summary.steps,
+             summary.seconds, count_new(summary), summary.findings.size() - count_new(summary),
+             summary.unconfirmed.size(), report_path));
+}
+
+}  // namespace tensorsan::terminal

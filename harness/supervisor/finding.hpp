@@ -1,0 +1,63 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "program/program.hpp"
+#include "protocol/messages.hpp"
+#include "supervisor/known_bugs.hpp"
+
+namespace tensorsan {
+
+// A failure as the search met it.
+struct Candidate {
+  Failure failure;
+  Program program;
+  std::optional<Program> scheduled = {};  // The same with its switches written out.
+  double found_after = 0;
+};
+
+struct Finding {
+  std::string id;
+  Failure failure;
+  Program program;
+  const KnownBug* known = nullptr;
+  int attempts = 0;
+  int reproduced = 0;
+  double found_after = 0;
+  bool is_minimal = false;
+};
+
+// Sets `id` and `known` from the failure's signature.
+void identify(Finding& finding, const std::map<std::string, std::string>& versions);
+
+// One row of `check`'s table.
+struct RuleResult {
+  int number;
+  std::string summary;
+  std::string verdict;  // "pass", "fail", "note" or "n/a".
+  std::string detail = {};
+  std::string finding = {};
+};
+
+// Everything that a run has learnt so far.
+struct Summary {
+  uint64_t seed = 0;
+  Hello environment;
+  std::string python;  // As the user named it, for the replay command.
+  std::vector<Finding> findings;
+  std::vector<Finding> unconfirmed;  // Never seen again in a fresh process.
+  std::vector<RuleResult> rules;
+  std::map<std::string, std::string> notes;
+  std::map<std::string, Tally> tallies;
+  uint64_t programs = 0;
+  uint64_t steps = 0;
+  uint64_t digest = 0;
+  uint64_t workers_lost = 0;
+  double seconds = 0;
+  bool interrupted = false;
+
+  bool has_new_finding() const;
+};
+
+}  // namespace tensorsan

@@ -1,0 +1,166 @@
+#include "supervisor/installation.hpp"
+
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <cstring>
+#include <map>
+#include <nlohmann/json.hpp>
+
+#include "support/error.hpp"
+#include "support/format.hpp"
+#include "support/strings.hpp"
+
+namespace tensorsan {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Crashes are reported by the worker, and stacks are symbolized only for confirmed findings.
+constexpr std::string_view kSharedOptions =
+    "symbolize=0:handle_segv=0:handle_sigbus=0:handle_abort=0:handle_sigfpe=0:use_sigaltstack=0:"
+    "allocator_may_return_null=1:color=never:log_path=stderr";
+// Leaks have an oracle of their own. Allocation stacks from code without frame pointers are noise
+// that ASan would store for ever.
+constexpr std::string_view kAddressOptions =
+    ":detect_leaks=0:malloc_context_size=0:quarantine_size_mb=16:alloc_dealloc_mismatch=0:"
+    "new_delete_type_mismatch=0:detect_odr_violation=0:detect_stack_use_after_return=0";
+// TSan cannot see the atomics that order prebuilt code, so it must not judge that code's calls.
+constexpr std::string_view kThreadOptions =
+    ":ignore_noninstrumented_modules=1:halt_on_error=1:die_after_fork=0:report_thread_leaks=0:"
+    "detect_deadlocks=0:report_mutex_bugs=0:report_signal_unsafe=0:atexit_sleep_ms=0";
+
+bool is_executable(const fs::path& path) {
+  return access(path.c_str(), X_OK) == 0 && !fs::is_directory(path);
+}
+
+std::string find_on_path(const std::string& name) {
+  const char* path = std::getenv("PATH");
+  for (const std::string_view folder : split(path == nullptr ? "" : path, ":")) {
+    if (const fs::path found = fs::path(folder) / name; is_executable(found)) return found;
+  }
+  return {};
+}
+
+fs::path find_python(const std::string& given) {
+  std::string python = given.empty() ? TENSORSAN_PYTHON : given;
+  if (python.find('/') == std::string::npos) python = find_on_path(python);
+  if (fs::is_directory(python)) python += "/bin/python";
+  if (!is_executable(python)) {
+    throw InputError(text("no Python interpreter at {}; name one with --python",
+                          given.empty() ? python : given));
+  }
+  return fs::absolute(python);
+}
+
+// The process can hold one libstdc++, and both our worker and the environment's libraries must
+// find their symbols in it. A sanitizer also needs it from the start, to intercept exceptions.
+std::string newest_cxx_library(const fs::path& python) {
+  Dl_info ours{};
+  dladdr(dlsym(RTLD_DEFAULT, "__cxa_throw"), &ours);
+  std::error_code missing;
+  const fs::path own = fs::canonical(ours.dli_fname, missing);
+  const fs::path prefix = fs::canonical(python, missing).parent_path().parent_path();
+  const fs::path theirs = fs::canonical(prefix / "lib/libstdc++.so.6", missing);
+  return strverscmp(theirs.filename().c_str(), own.filename().c_str()) > 0 ? theirs : own;
+}
+
+std::map<std::string, std::string> inherited_variables() {
+  std::map<std::string, std::string> variables;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    if (const char* equals = std::strchr(*entry, '=')) {
+      variables[std::string(*entry, equals - *entry)] = equals + 1;
+    }
+  }
+  return variables;
+}
+
+}  // namespace
+
+fs::path library_folder() {
+  return fs::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib/tensorsan";
+}
+
+std::string sanitizer_runtime(Sanitizer sanitizer) {
+  const char* path = sanitizer == Sanitizer::address ? TENSORSAN_ASAN_RUNTIME : TENSORSAN_TSAN_RUNTIME;
+  return sanitizer != Sanitizer::none && fs::exists(path) ? path : "";
+}
+
+std::string symbolizer() {
+  const fs::path beside_compiler = fs::path(TENSORSAN_COMPILER).parent_path() / "llvm-symbolizer";
+  if (is_executable(beside_compiler)) return beside_compiler;
+  const std::string llvm = find_on_path("llvm-symbolizer");
+  return llvm.empty() ? find_on_path("addr2line") : llvm;
+}
+
+std::string_view version() { return TENSORSAN_VERSION; }
+
+std::string library_spec(const std::string& given) {
+  if (given.find('/') == std::string::npos && !given.ends_with(".py") && !given.ends_with(".so")) {
+    return given;
+  }
+  if (!fs::is_regular_file(given)) throw InputError(text("cannot load {}: no such file", given));
+  return fs::absolute(given).lexically_normal();
+}
+
+Setup setup_for(const Program& program, std::string python, Sanitizer sanitizer) {
+  std::vector<std::string> used = program.runtimes();
+  for (const Step& step : program.steps) {
+    if (step.name() == "keep") used.emplace_back(step.word("by"));
+    if (step.name() == "scope" || step.thread == Thread::autograd) used.emplace_back("torch");
+    if (step.name() == "share" && step.word("via") == "ndarray") used.emplace_back("numpy");
+  }
+  Setup setup = {std::move(python), sanitizer};
+  std::erase_if(setup.built_in, [&](const std::string& name) { return !contains(used, name); });
+  for (const std::string& library : program.libraries) setup.libraries.push_back(library_spec(library));
+  return setup;
+}
+
+Launch launch_for(const Setup& setup) {
+  const fs::path python = find_python(setup.python);
+  const std::string runtime = sanitizer_runtime(setup.sanitizer);
+  if (runtime.empty() && setup.sanitizer != Sanitizer::none) {
+    throw InputError(text("no runtime for --sanitizer {}: install compiler-rt, or GCC's libasan "
+                          "and libtsan, and build again",
+                          kSanitizerNames[int(setup.sanitizer)]));
+  }
+  auto variables = inherited_variables();
+  // The loader splits its list at blanks and colons, so such a folder goes on the search path.
+  std::string preloaded;
+  for (const fs::path library : {runtime, newest_cxx_library(python)}) {
+    const bool awkward = library.string().find_first_of(" :") != std::string::npos;
+    if (awkward) {
+      std::string& folders = variables["LD_LIBRARY_PATH"];
+      folders += (folders.empty() ? "" : ":") + library.parent_path().string();
+    }
+    preloaded += (awkward ? library.filename() : library).string() + " ";
+  }
+  variables["LD_PRELOAD"] = preloaded + variables["LD_PRELOAD"];
+  variables["ASAN_OPTIONS"] = text("{}{}", kSharedOptions, kAddressOptions);
+  variables["TSAN_OPTIONS"] = text("{}{}", kSharedOptions, kThreadOptions);
+  variables["UBSAN_OPTIONS"] = "halt_on_error=1:print_stacktrace=1:symbolize=0";
+  // Free-threaded builds refuse to start with any allocator but their own.
+  std::error_code missing;
+  if (!fs::canonical(python, missing).string().ends_with('t') &&
+      !fs::exists(fs::canonical(python, missing).string() + "t")) {
+    variables["PYTHONMALLOC"] = "malloc";
+  }
+  variables["PYTHONHASHSEED"] = "0";
+  variables["ARROW_DEFAULT_MEMORY_POOL"] = "system";
+  // A library's thread pool would not survive the fork.
+  for (const char* pool : {"OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"}) {
+    variables[pool] = "1";
+  }
+  if (setup.sanitizer == Sanitizer::none) {
+    variables["GLIBC_TUNABLES"] = "glibc.malloc.perturb=165:glibc.malloc.tcache_count=0";
+  }
+
+  const nlohmann::json request = {{"built_in", setup.built_in},
+                                  {"libraries", setup.libraries},
+                                  {"compiler", TENSORSAN_COMPILER}};
+  Launch launch = {{python, "-B", library_folder() / "python/worker_main.py", request.dump()}, {}};
+  for (const auto& [name, value] : variables) launch.environment.push_back(name + "=" + value);
+  return launch;
+}
+
+}  // namespace tensorsan

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "program/program.hpp"
+
+// Where the parts of tensorsan are, and how an interpreter is started with them.
+namespace tensorsan {
+
+inline const std::vector<std::string> kBuiltInRuntimes = {
+    "numpy", "torch", "libtorch", "pybind11", "bytes", "bytearray", "array", "mmap", "memoryview"};
+
+// What a worker is asked to run with.
+struct Setup {
+  std::string python;  // Empty for the interpreter that tensorsan was built with.
+  Sanitizer sanitizer = Sanitizer::address;
+  std::vector<std::string> built_in = kBuiltInRuntimes;
+  std::vector<std::string> libraries = {};
+};
+
+struct Launch {
+  std::vector<std::string> arguments;
+  std::vector<std::string> environment;
+};
+
+// Throws InputError if the interpreter or the sanitizer's runtime is missing.
+Launch launch_for(const Setup& setup);
+
+// Only what `program` uses, so that a replay starts quickly.
+Setup setup_for(const Program& program, std::string python, Sanitizer sanitizer);
+
+// A module's name as it is; a file as an absolute path, so that reproducers work from anywhere.
+std::string library_spec(const std::string& given);
+
+std::filesystem::path library_folder();
+std::string sanitizer_runtime(Sanitizer sanitizer);  // Empty if there is none.
+std::string symbolizer();                            // Likewise.
+std::string_view version();
+
+}  // namespace tensorsan

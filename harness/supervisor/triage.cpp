@@ -1,0 +1,130 @@
+#include "supervisor/triage.hpp"
+
+#include "program/minimizer.hpp"
+#include "supervisor/symbols.hpp"
+#include "support/clock.hpp"
+#include "support/strings.hpp"
+
+namespace tensorsan {
+namespace {
+
+constexpr int kConfirmations = 5;
+// A hang must outlast a longer wait once. After that, a short one tells it from a healthy run.
+constexpr Patience kDoubting = {3, 5};
+constexpr Patience kConvinced = {0.2, 0.4};
+
+// A simpler program may involve less than the original did, but nothing else.
+bool is_same_cause(const std::optional<Failure>& seen, const Signature& original) {
+  return seen && seen->signature.covers(original);
+}
+
+void name_libraries(Program& program, const Zygote& zygote) {
+  program.sanitizer = zygote.setup.sanitizer;
+  program.libraries.clear();
+  for (const auto& [runtime, spec] : zygote.hello.loaded) {
+    if (contains(program.runtimes(), runtime) && !contains(kBuiltInRuntimes, runtime)) {
+      program.libraries.push_back(spec);
+    }
+  }
+}
+
+// Each program runs first in its process, so nothing that ran earlier can be the cause.
+bool confirm(Worker& worker, const Candidate& candidate, Finding& finding) {
+  for (int attempt = 0; attempt < kConfirmations && !is_interrupted(); ++attempt) {
+    const bool written_out = candidate.scheduled && attempt % 2 == 0;
+    const Program& program = written_out ? *candidate.scheduled : candidate.program;
+    worker.retire();
+    const Result result = worker.run(program);
+    if (result.was_cut_short) continue;
+    ++finding.attempts;
+    if (!result.failure || is_tolerated(*result.failure)) continue;
+    finding.failure = *result.failure;
+    finding.program = worker.with_switches(program);
+    finding.reproduced = 1;
+    return true;
+  }
+  return false;
+}
+
+void shrink(Worker& worker, Finding& finding, double seconds) {
+  const Stopwatch clock;
+  const auto has_time = [&] { return clock.seconds() < seconds && !is_interrupted(); };
+  const auto still_fails = [&](const Program& program) {
+    const int tries = program.is_threaded() && program.schedule.scheduler == Scheduler::free ? 20 : 1;
+    for (int attempt = 0; attempt < tries && has_time(); ++attempt) {
+      const Result result = worker.run(program);
+      if (!is_same_cause(result.failure, finding.failure.signature)) continue;
+      finding.failure = *result.failure;
+      return true;
+    }
+    return false;
+  };
+  // Most programs fail long before their end, and a failing try costs far more than a passing one.
+  if (const int step = finding.failure.step; step >= 0 && !finding.program.is_threaded()) {
+    Program prefix = finding.program;
+    prefix.steps.erase(prefix.steps.begin() + std::min<size_t>(step + 1, prefix.steps.size()),
+                       prefix.steps.end());
+    if (prefix != finding.program && still_fails(prefix)) finding.program = prefix;
+  }
+  finding.program = minimize(finding.program, still_fails);
+  finding.is_minimal = has_time();
+}
+
+Finding repeat(Worker& worker, const Program& program, int attempts) {
+  Finding finding;
+  finding.program = program;
+  for (int lost = 0; finding.attempts < attempts && lost < attempts && !is_interrupted();) {
+    worker.retire();
+    const Result result = worker.run(program, finding.reproduced == 0);
+    ++(result.was_cut_short ? lost : finding.attempts);
+    if (!result.failure || is_tolerated(*result.failure)) continue;
+    if (finding.reproduced++ > 0) continue;
+    finding.failure = *result.failure;
+    if (finding.failure.kind == Kind::deadlock) worker.patience = kConvinced;
+  }
+  symbolize(finding.failure);
+  return finding;
+}
+
+}  // namespace
+
+bool is_tolerated(const Failure& failure) {
+  return failure.signature.check == "abort" && failure.signature.traits.contains("allocation-failure");
+}
+
+Finding measure(Zygote& zygote, const Program& program, int attempts) {
+  Worker worker(zygote);
+  worker.patience = kDoubting;
+  Finding finding = repeat(worker, program, attempts);
+  identify(finding, zygote.hello.versions);
+  return finding;
+}
+
+Finding triage(Zygote& zygote, const Candidate& candidate, double seconds) {
+  Finding finding = {{}, candidate.failure, candidate.scheduled.value_or(candidate.program)};
+  Worker worker(zygote);
+  worker.patience = kDoubting;
+  if (confirm(worker, candidate, finding)) {
+    if (finding.failure.kind == Kind::deadlock) worker.patience = kConvinced;
+    const Finding confirmed = finding;
+    shrink(worker, finding, seconds);
+    Finding measured = repeat(worker, finding.program, kAttempts);
+    // The minimiser reuses its process, so it can be misled by what an earlier try left there.
+    if (measured.reproduced == 0 && !is_interrupted()) {
+      finding = confirmed;
+      measured = repeat(worker, finding.program, kAttempts);
+      ++measured.attempts;
+      if (measured.reproduced++ == 0) measured.failure = finding.failure;
+    }
+    if (measured.reproduced > 0) {
+      measured.is_minimal = finding.is_minimal;
+      finding = std::move(measured);
+    }
+  }
+  finding.found_after = candidate.found_after;
+  name_libraries(finding.program, zygote);
+  identify(finding, zygote.hello.versions);
+  return finding;
+}
+
+}  // namespace tensorsan

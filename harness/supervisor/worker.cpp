@@ -1,0 +1,141 @@
+#include "supervisor/worker.hpp"
+
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstring>
+#include <thread>
+
+#include "program/printer.hpp"
+#include "supervisor/log_parser.hpp"
+#include "support/clock.hpp"
+#include "support/format.hpp"
+
+namespace tensorsan {
+namespace {
+
+constexpr int kPollMilliseconds = 25;
+// A worker that has yet to run a step may be importing its libraries.
+constexpr double kStartingPatience = 120;
+
+bool was_killed(int status) {
+  return WIFSIGNALED(status) && (WTERMSIG(status) == SIGKILL || WTERMSIG(status) == SIGTERM);
+}
+
+}  // namespace
+
+void Worker::hire() {
+  auto [ours, theirs] = Channel::socket_pair();
+  const Descriptor shared = memory_file();
+  progress_ = map_progress(shared.get());
+  log_ = memory_file();
+  pid_ = zygote_.fork_worker(std::array{theirs.get(), shared.get(), log_.get()});
+  channel_ = Channel(std::move(ours));
+}
+
+int Worker::retire() { return pid_ == 0 ? 0 : zygote_.end_worker(std::exchange(pid_, 0)); }
+
+size_t Worker::resident_bytes() const { return pid_ == 0 ? 0 : activity_of(pid_).resident_bytes; }
+
+Result Worker::run(const Program& program, bool with_history) {
+  Job job;
+  job.program = to_text(program);
+  job.with_history = with_history;
+  return run(job);
+}
+
+Result Worker::run(const Job& job, const std::function<bool()>& abandon) {
+  if (pid_ == 0) hire();
+  if (ftruncate(log_.get(), 0) != 0) throw std::system_error(errno, std::generic_category());
+  progress_->steps = progress_->digest = 0;
+  progress_->program = job.first;
+  channel_.send(encode(job));
+
+  Result result;
+  const auto reply = wait(result, abandon);
+  if (reply) static_cast<Outcome&>(result) = decode_outcome(*reply);
+  if (!result.error.empty()) throw std::runtime_error("in a worker: " + result.error);
+  result.died = !reply;
+  if (!reply || result.spent) {
+    const int status = retire();
+    if (!reply && !result.failure && !result.was_cut_short) {
+      const std::string log = contents_of(log_);
+      result.failure = parse_crash_log(log);
+      result.was_cut_short = !result.failure && was_killed(status);
+      if (!result.failure && !result.was_cut_short) {
+        result.failure = {Kind::crash, {"exit", {}, {}}, "the process " + describe_status(status)};
+        result.failure->log = log;
+      }
+      if (result.failure) blame_step(*result.failure);
+    }
+  }
+  result.last_program = progress_->program;
+  result.steps = progress_->steps;
+  result.digest = progress_->digest;
+  return result;
+}
+
+std::optional<std::string> Worker::wait(Result& result, const std::function<bool()>& abandon) {
+  uint64_t heartbeat = progress_->heartbeat;
+  std::optional<double> cpu_at_heartbeat;
+  Stopwatch last_awake;
+  for (;;) {
+    if (auto reply = channel_.receive(kPollMilliseconds)) return reply;
+    if (channel_.is_closed()) return std::nullopt;
+    if (abandon()) {
+      result.was_cut_short = true;
+      return std::nullopt;
+    }
+    if (std::exchange(heartbeat, progress_->heartbeat) != progress_->heartbeat) {
+      cpu_at_heartbeat.reset();
+      last_awake = {};
+      continue;
+    }
+    const Activity activity = activity_of(pid_);
+    if (!cpu_at_heartbeat) cpu_at_heartbeat = activity.cpu_seconds;
+    if (!activity.is_asleep) last_awake = {};
+    const double grace = heartbeat == 0 ? kStartingPatience : 0;
+    if (progress_->deadlocked || last_awake.seconds() > patience.asleep_seconds + grace) {
+      result.failure = describe_hang(activity, "every thread waits, and none can go on", "deadlock");
+      return std::nullopt;
+    }
+    if (activity.cpu_seconds - *cpu_at_heartbeat > patience.cpu_seconds + grace) {
+      result.failure = describe_hang(activity, "one call kept running and never returned", "endless-call");
+      return std::nullopt;
+    }
+  }
+}
+
+Failure Worker::describe_hang(const Activity& activity, const std::string& title, const char* check) {
+  Failure failure = {Kind::deadlock, {check, {}, {}}, title};
+  blame_step(failure);
+  for (const pid_t thread : activity.threads) {
+    // One at a time, so that their stacks do not mix in the log.
+    off_t written = lseek(log_.get(), 0, SEEK_END);
+    const off_t before = written;
+    syscall(SYS_tgkill, pid_, thread, SIGUSR2);
+    for (int naps = 0; naps < 50; ++naps) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(4));
+      const off_t now = lseek(log_.get(), 0, SEEK_END);
+      if (std::exchange(written, now) == now && now != before) break;
+    }
+  }
+  failure.log = contents_of(log_);
+  failure.places = parse_places(failure.log);
+  return failure;
+}
+
+void Worker::blame_step(Failure& failure) const {
+  const auto& published = progress_->blame;
+  const std::string blame(published.data(), strnlen(published.data(), published.size()));
+  failure.step = progress_->step;
+  // A worker that died while writing it leaves half a blame.
+  if (std::ranges::count(blame, '[') == 2 && std::ranges::count(blame, ']') == 2) {
+    failure.signature = Signature::from_text(failure.signature.check + " " + blame);
+  }
+}
+
+}  // namespace tensorsan

@@ -1,0 +1,220 @@
+#include "worker/execution.hpp"
+
+#include <algorithm>
+#include <mutex>
+#include <thread>
+
+#include "oracle/heap.hpp"
+#include "runtimes/dlpack_producer.hpp"
+#include "support/format.hpp"
+#include "worker/checks.hpp"
+#include "worker/steps.hpp"
+
+namespace tensorsan {
+namespace {
+
+constexpr int kMostBodyRuns = 3;
+constexpr int kMostAllocations = 256;
+
+auto handler_of(const Operation& operation) {
+  static const auto handlers = [] {
+    std::vector<void (*)(Turn&)> by_position(all_operations().size());
+    for (const auto family : {tensor_steps, sharing_steps, owner_steps, lifetime_steps,
+                              autograd_steps, ending_steps, probe_steps}) {
+      for (const StepHandler& handler : family()) {
+        by_position[find_operation(handler.operation) - all_operations().data()] = handler.play;
+      }
+    }
+    return by_position;
+  }();
+  return handlers[&operation - all_operations().data()];
+}
+
+// After these the process is still sound: the bad memory is one that we will not touch again.
+bool is_harmless(const Violation& violation) {
+  return violation.kind == Kind::wrong_value || violation.kind == Kind::protocol ||
+         violation.check == "dangling-view" || violation.check == "refused-but-changed";
+}
+
+void judge_refusal(Turn& turn, const Refusal& refusal) {
+  if (turn.position.has_failed) return;
+  if (refusal.type == "SystemError") {
+    throw Violation{Kind::protocol, "broken-exception",
+                    text("`{}` broke Python's error protocol: {}", turn.step.name(), refusal.message)};
+  }
+  if (turn.must_work) {
+    throw Violation{Kind::protocol, "refused-plain",
+                    text("a plain `{}` was refused: {}: {}", turn.step.name(), refusal.type,
+                         refusal.message)};
+  }
+}
+
+}  // namespace
+
+Execution::Execution(Stage& on, const Program& ran, std::span<const Signature> avoided)
+    : stage(on), program(ran), avoided_(avoided), defined_(ran.handle_count()) {
+  heap::forget_watches();
+  stage.progress->switch_count = 0;
+}
+
+bool Execution::avoids(const Blame& blame) const {
+  const auto all_in = [](const std::set<std::string>& some, const auto& all) {
+    return std::ranges::all_of(some, [&](const std::string& one) { return contains(all, one); });
+  };
+  return std::ranges::any_of(avoided_, [&](const Signature& crash) {
+    return all_in(crash.sites, blame.sites) && all_in(crash.traits, blame.traits);
+  });
+}
+
+void Execution::fail(const Violation& violation, const Blame& blame, int step, int origin) {
+  if (failure) return;
+  failure = {violation.kind, blame.signature(violation.check), violation.title, step};
+  const heap::History* history = heap::history_of(violation.address);
+  if (history != nullptr) {
+    failure->places.push_back({"made", history->made.step, history->made.stack.frames()});
+  } else if (origin >= 0) {
+    failure->places.push_back({"made", origin});
+  }
+  if (history != nullptr && history->is_freed) {
+    failure->places.push_back({"freed", history->freed.step, history->freed.stack.frames()});
+  } else if (violation.kind == Kind::use_after_free) {
+    failure->places.push_back({"freed", step});
+  }
+  stage.outcome.spent = stage.outcome.spent || !is_harmless(violation);
+}
+
+std::shared_ptr<Handle> Execution::take(int id) {
+  auto entry = handles.extract(id);
+  return entry ? std::move(entry.mapped()) : nullptr;
+}
+
+void Execution::run_in_order() {
+  for (size_t i = 0; i < program.steps.size(); ++i) {
+    if (program.steps[i].body_of == kNoHandle) run_step(int(i));
+  }
+}
+
+bool Execution::run_body(int callback, const py::Ref& argument) {
+  if (++body_runs_[callback] > kMostBodyRuns) return false;
+  for (size_t i = 0; i < program.steps.size(); ++i) {
+    if (program.steps[i].body_of != callback) continue;
+    run_step(int(i), argument);
+    if (std::exchange(is_raising, false)) return true;
+  }
+  return false;
+}
+
+void Execution::run_step(int index, const py::Ref& argument, Conductor* conductor) {
+  const Step& step = program.steps[index];
+  const std::scoped_lock locked(model_lock);
+  if (failure || (step.result != kNoHandle && defined_[step.result])) return;
+  const bool sweeps = step.fail_allocation == kEveryAllocation;
+  for (int nth = sweeps ? 1 : step.fail_allocation;; ++nth) {
+    Turn turn(*this, step, index);
+    for (const int operand : step.operands) {
+      const auto found = handles.find(operand);
+      if (found == handles.end()) return;
+      turn.operands.push_back(found->second);
+    }
+    turn.argument = &argument;
+    turn.position.conductor = conductor;
+    turn.fail_at = nth > kMostAllocations && sweeps ? 0 : nth;
+    if (nth > 0) turn.blame.add_trait("allocation-failure");
+    if (conductor != nullptr) turn.blame.add_trait("threads");
+    play(turn);
+    const bool again = sweeps && turn.position.has_failed;
+    if (turn.result && failure) suspect_.push_back(std::move(turn.result));
+    if (turn.result && !again) {
+      defined_[step.result] = true;
+      handles[step.result] = std::move(turn.result);
+    }
+    // A callback may have dropped an operand, which leaves the last reference here.
+    const auto is_last = [](const auto& handle) { return handle.use_count() == 1; };
+    if (turn.result || std::ranges::any_of(turn.operands, is_last)) {
+      turn.call([&] {
+        turn.result.reset();
+        turn.operands.clear();
+      });
+    }
+    audit(turn);
+    points_passed += turn.position.passed + 1;
+    last_point[int(step.thread)] = turn.position.passed;
+    if (!again || failure) return;
+  }
+}
+
+void Execution::play(Turn& turn) {
+  const auto give_up = [&](const std::string& why) {
+    if (first_refusal.empty()) first_refusal = text("`{}` {}", turn.step.name(), why);
+    if (turn.result) turn.call([&] { turn.result.reset(); });
+  };
+  try {
+    try {
+      handler_of(*turn.step.operation)(turn);
+      for (Tally* tally : turn.tallies) ++tally->worked;
+    } catch (const Refusal& refusal) {
+      for (Tally* tally : turn.tallies) ++tally->refused;
+      turn.blame.add_trait("refused");
+      judge_refusal(turn, refusal);
+      give_up(text("was refused: {}: {}", refusal.type, refusal.message));
+    }
+    ++steps_checked;
+  } catch (const Turn::Skip& skip) {
+    give_up(text("was skipped: {}", skip.reason));
+  } catch (const std::bad_alloc&) {
+    give_up("was skipped: out of guarded memory");
+  } catch (const Violation& violation) {
+    const Heritage* heritage = turn.operands.empty() ? nullptr : &turn.operand().heritage;
+    const bool orphaned = heritage && heritage->orphaned_by && violation.kind == Kind::use_after_free;
+    fail(violation, orphaned ? *heritage->orphaned_by : turn.blame, turn.index);
+  }
+  if (turn.step.name() != "create") everything.add(turn.blame);
+}
+
+void Execution::tear_down() {
+  static const Step drop(*find_operation("drop"));
+  const std::scoped_lock locked(model_lock);
+  *self = nullptr;
+  while (!handles.empty()) {
+    Turn turn(*this, drop, -1);
+    release(turn, take(handles.begin()->first), "plain");
+    audit(turn);
+  }
+  Turn turn(*this, drop, -1);
+  turn.blame = garbage;
+  turn.call([&] { suspect_.clear(); });
+  check_all_returned(turn);
+}
+
+void Execution::check_all_returned(Turn& turn) {
+  // Some libraries let go on a thread of their own, a moment later.
+  constexpr int kWaits = 9;
+  for (int wait = 0; wait <= kWaits; ++wait) {
+    turn.call([&] {
+      for (const auto& runtime : stage.runtimes) runtime->settle();
+      py::support("sweep")();
+      if (ledger::release_deleterless()) py::support("sweep")();
+    });
+    if (ledger::outstanding() == 0) break;
+    turn.call([&] {
+      const py::WithoutGil unlocked;
+      std::this_thread::sleep_for(std::chrono::microseconds(25 << wait));
+    });
+  }
+  if (const auto misuse = ledger::take_misuse()) fail(*misuse, everything, -1);
+  if (ledger::outstanding() > 0) {
+    stage.outcome.spent = true;
+    fail({Kind::leak, "deleter-never-called",
+          "a DLPack deleter was never called, though every holder is gone"},
+         everything, -1);
+  }
+  if (!has_handed_over) return;
+  if (const int64_t drift = turn.call([] { return py::support("take_imbalance")().integer(); })) {
+    fail({Kind::refcount, "hook-refcount",
+          text("a callback that was handed to a library {} {} reference(s)",
+               drift < 0 ? "lost" : "kept", std::abs(drift))},
+         everything, -1);
+  }
+}
+
+}  // namespace tensorsan

@@ -1,0 +1,126 @@
+#include "worker/faults.hpp"
+
+#include <dlfcn.h>
+#include <dlpack/dlpack.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdio>
+#include <cstring>
+
+#include "oracle/guarded_memory.hpp"
+#include "oracle/heap.hpp"
+#include "oracle/sanitizer.hpp"
+#include "schedule/points.hpp"
+#include "support/files.hpp"
+
+namespace tensorsan {
+namespace {
+
+using Line = std::array<char, 512>;
+Progress* shared_progress = nullptr;
+
+void print_place(const char* what, int step, const Backtrace& stack) {
+  Line line{};
+  std::snprintf(line.data(), line.size(), "\ntensorsan-place: %d %s\n", step, what);
+  write_all(STDERR_FILENO, line.data());
+  stack.print(STDERR_FILENO);
+}
+
+// With threads, the last step to start need not be the one that failed.
+void claim_blame() {
+  points::Position* here = std::exchange(points::position(), nullptr);
+  if (here == nullptr || here->blame == nullptr) return;
+  shared_progress->step = here->step;
+  std::snprintf(shared_progress->blame.data(), shared_progress->blame.size(), "%s", here->blame);
+}
+
+void print_story(uintptr_t address) {
+  heap::record_history(false);
+  claim_blame();
+  if (const heap::History* history = heap::history_of(address)) {
+    print_place("made", history->made.step, history->made.stack);
+    if (history->is_freed) print_place("freed", history->freed.step, history->freed.stack);
+  }
+  print_place("used", shared_progress->step, Backtrace::capture());
+}
+
+[[noreturn]] void die_at_guard(const GuardedPlace& place, uintptr_t address) {
+  Line title{};
+  const size_t offset = address - place.block.begin;
+  const bool inside = offset < place.block.size();
+  if (place.released) {
+    const size_t deleter = place.block.size() == sizeof(DLManagedTensor)
+                               ? offsetof(DLManagedTensor, deleter)
+                               : offsetof(DLManagedTensorVersioned, deleter);
+    if (std::strcmp(place.role, "struct") == 0 && offset == deleter) {
+      die_of(Kind::double_free, "deleter-twice", "a DLPack deleter was called twice");
+    }
+    std::snprintf(title.data(), title.size(), "the %s of an export was used after its deleter ran",
+                  place.role);
+    die_of(Kind::use_after_free, "used-after-deleter", title.data());
+  }
+  if (inside) {
+    const bool is_data = std::strcmp(place.role, "data") == 0;
+    die_of(Kind::protocol, "forbidden-access",
+           is_data ? "read-only memory was written" : "another device's memory was read by the CPU");
+  }
+  const bool before = address < place.block.begin;
+  std::snprintf(title.data(), title.size(), "an access %zu bytes %s the %s of an export",
+                before ? place.block.begin - address : address - place.block.end,
+                before ? "before" : "past", place.role);
+  die_of(Kind::out_of_bounds, "guard-page", title.data());
+}
+
+void on_fault(int signal, siginfo_t* info, void*) {
+  const auto address = uintptr_t(info->si_addr);
+  if (signal == SIGABRT) die_of(Kind::crash, "abort", "the process aborted");
+  if (signal == SIGFPE) die_of(Kind::crash, "arithmetic", "an integer division trapped");
+  if (signal != SIGSEGV && signal != SIGBUS) die_of(Kind::crash, "trap", "an instruction trapped");
+  if (const auto place = find_guarded(address)) die_at_guard(*place, address);
+  die_of(Kind::crash, "segfault", "the process crashed with a segmentation fault", address);
+}
+
+void on_stack_request(int, siginfo_t*, void*) {
+  const points::Position* here = points::position();
+  Line what{};
+  std::snprintf(what.data(), what.size(), "thread %s waits",
+                here != nullptr ? kThreadNames[int(here->thread)].data() : "outside the program");
+  print_place(what.data(), here != nullptr ? here->step : -1, Backtrace::capture());
+}
+
+void handle(int signal, void (*handler)(int, siginfo_t*, void*)) {
+  // libc's own: TSan's would hold a signal back until the thread next calls into it.
+  static auto* const install =
+      reinterpret_cast<decltype(&sigaction)>(dlsym(dlopen("libc.so.6", RTLD_LAZY), "sigaction"));
+  struct sigaction action = {};
+  action.sa_sigaction = handler;
+  action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART;
+  install(signal, &action, nullptr);
+}
+
+}  // namespace
+
+void die_of(Kind kind, const char* check, const char* title, uintptr_t address) {
+  Line line{};
+  std::snprintf(line.data(), line.size(), "\ntensorsan-fault: %s %s %s\n",
+                kKindNames[int(kind)].data(), check, title);
+  write_all(STDERR_FILENO, line.data());
+  print_story(address);
+  // Not _exit, in which TSan would wait for the other threads.
+  for (;;) syscall(SYS_exit_group, 1);
+}
+
+void install_fault_handlers(Progress& progress) {
+  shared_progress = &progress;
+  // A stack overflow needs another stack to be reported on.
+  static std::array<char, size_t{1} << 17> spare_stack;
+  const stack_t stack = {spare_stack.data(), 0, spare_stack.size()};
+  sigaltstack(&stack, nullptr);
+  for (const int signal : {SIGSEGV, SIGBUS, SIGABRT, SIGILL, SIGFPE, SIGTRAP}) handle(signal, on_fault);
+  handle(SIGUSR2, on_stack_request);
+  sanitizer::on_death([] { print_story(sanitizer::reported_address()); });
+}
+
+}  // namespace tensorsan

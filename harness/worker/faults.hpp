@@ -1,0 +1,12 @@
+#pragma once
+
+#include "protocol/failure.hpp"
+#include "protocol/progress.hpp"
+
+// A worker's last words. They go to stderr, where supervisor/log_parser.cpp reads them.
+namespace tensorsan {
+
+void install_fault_handlers(Progress& progress);
+[[noreturn]] void die_of(Kind kind, const char* check, const char* title, uintptr_t address = 0);
+
+}  // namespace tensorsan

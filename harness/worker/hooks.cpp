@@ -1,0 +1,189 @@
+#include "worker/hooks.hpp"
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+#include <new>
+#include <thread>
+
+#include "runtimes/python.hpp"
+#include "schedule/imports.hpp"
+#include "schedule/points.hpp"
+#include "worker/faults.hpp"
+
+namespace tensorsan {
+namespace {
+
+using points::allocation_fails;
+using points::reach;
+using enum points::Kind;
+
+// Language runtimes and thread pools: a switch inside them finds no bug of the tested library.
+constexpr std::string_view kPlumbing[] = {"/libstdc++", "/libgcc_s", "/libomp", "/libgomp", "/libiomp",
+                                          "/libtbb",    "/libmkl",   "/lib-dynload/"};
+
+bool starved() {
+  reach(allocator);
+  return allocation_fails();
+}
+
+void* hooked_malloc(size_t size) { return starved() ? nullptr : std::malloc(size); }
+void* hooked_calloc(size_t count, size_t size) {
+  return starved() ? nullptr : std::calloc(count, size);
+}
+int hooked_posix_memalign(void** out, size_t alignment, size_t size) {
+  return starved() ? ENOMEM : posix_memalign(out, alignment, size);
+}
+void* hooked_new(size_t size) {
+  if (starved()) throw std::bad_alloc();
+  return ::operator new(size);
+}
+void* hooked_new_or_null(size_t size, const std::nothrow_t& tag) {
+  return starved() ? nullptr : ::operator new(size, tag);
+}
+void hooked_free(void* block) {
+  reach(allocator);
+  std::free(block);
+}
+void hooked_delete(void* block) {
+  reach(allocator);
+  ::operator delete(block);
+}
+
+void count_lock(int change) {
+  if (points::Position* here = points::position()) here->locks_held += change;
+}
+int hooked_lock(pthread_mutex_t* mutex) {
+  reach(lock, {.mutex = mutex});
+  count_lock(1);
+  return pthread_mutex_lock(mutex);
+}
+int hooked_trylock(pthread_mutex_t* mutex) {
+  const int error = pthread_mutex_trylock(mutex);
+  if (error == 0) count_lock(1);
+  return error;
+}
+int hooked_unlock(pthread_mutex_t* mutex) {
+  const int error = pthread_mutex_unlock(mutex);
+  count_lock(-1);
+  reach(lock);
+  return error;
+}
+
+PyThreadState* hooked_save_thread() {
+  PyThreadState* saved = PyEval_SaveThread();
+  reach(gil);
+  return saved;
+}
+void hooked_restore_thread(PyThreadState* saved) {
+  reach(gil, {.gil = true});
+  PyEval_RestoreThread(saved);
+}
+void hooked_acquire_thread(PyThreadState* saved) {
+  reach(gil, {.gil = true});
+  PyEval_AcquireThread(saved);
+}
+PyGILState_STATE hooked_ensure() {
+  reach(gil, {.gil = true});
+  return PyGILState_Ensure();
+}
+void hooked_release(PyGILState_STATE state) {
+  PyGILState_Release(state);
+  reach(gil);
+}
+
+template <typename Function>
+Redirection to(std::string_view symbol, Function* replacement) {
+  return {symbol, reinterpret_cast<void*>(replacement)};
+}
+
+// PYTHONMALLOC=debug makes this check too, but its padding hides overruns from ASan.
+PyMemAllocatorEx& checked(void* original) {
+  if (PyGILState_Check() == 0) {
+    die_of(Kind::wrong_thread, "without-gil", "Python's allocator was called without the GIL");
+  }
+  return *static_cast<PyMemAllocatorEx*>(original);
+}
+
+void check_python_allocator(PyMemAllocatorDomain domain) {
+  auto* original = new PyMemAllocatorEx;
+  PyMem_GetAllocator(domain, original);
+  PyMemAllocatorEx checking = {
+      original,
+      [](void* inner, size_t size) {
+        const auto& next = checked(inner);
+        return allocation_fails() ? nullptr : next.malloc(next.ctx, size);
+      },
+      [](void* inner, size_t count, size_t size) {
+        const auto& next = checked(inner);
+        return allocation_fails() ? nullptr : next.calloc(next.ctx, count, size);
+      },
+      [](void* inner, void* block, size_t size) {
+        const auto& next = checked(inner);
+        return next.realloc(next.ctx, block, size);
+      },
+      [](void* inner, void* block) {
+        if (block == nullptr) return;
+        const auto& next = checked(inner);
+        next.free(next.ctx, block);
+      }};
+  PyMem_SetAllocator(domain, &checking);
+}
+
+void collect_now() {
+  const py::Gil held;
+  PyObject* type = nullptr;
+  PyObject* value = nullptr;
+  PyObject* traceback = nullptr;
+  PyErr_Fetch(&type, &value, &traceback);
+  py::support("collect")(int64_t{2}, int64_t{0}, int64_t{0});
+  PyErr_Restore(type, value, traceback);
+}
+
+// Without the GIL only another thread could collect, and so another one does.
+void collect_here() {
+  if (!py::is_running()) return;
+  if (py::holds_gil()) return collect_now();
+  std::thread(collect_now).join();
+}
+
+}  // namespace
+
+std::set<std::string> loaded_libraries() {
+  std::set<std::string> paths;
+  redirect_imports({}, [&](std::string_view path) {
+    paths.emplace(path);
+    return false;
+  });
+  return paths;
+}
+
+void install_hooks(const std::set<std::string>& already_loaded) {
+  const Redirection redirections[] = {
+      to("malloc", hooked_malloc),
+      to("calloc", hooked_calloc),
+      to("posix_memalign", hooked_posix_memalign),
+      to("_Znwm", hooked_new),
+      to("_ZnwmRKSt9nothrow_t", hooked_new_or_null),
+      to("free", hooked_free),
+      to("_ZdlPv", hooked_delete),
+      to("_ZdlPvm", hooked_delete),
+      to("pthread_mutex_lock", hooked_lock),
+      to("pthread_mutex_trylock", hooked_trylock),
+      to("pthread_mutex_unlock", hooked_unlock),
+      to("PyEval_SaveThread", hooked_save_thread),
+      to("PyEval_RestoreThread", hooked_restore_thread),
+      to("PyEval_AcquireThread", hooked_acquire_thread),
+      to("PyGILState_Ensure", hooked_ensure),
+      to("PyGILState_Release", hooked_release),
+  };
+  redirect_imports(redirections, [&](std::string_view path) {
+    const auto in_path = [&](std::string_view part) { return path.find(part) != path.npos; };
+    return !already_loaded.contains(std::string(path)) && std::ranges::none_of(kPlumbing, in_path);
+  });
+  check_python_allocator(PYMEM_DOMAIN_MEM);
+  check_python_allocator(PYMEM_DOMAIN_OBJ);
+  points::connect({py::holds_gil, collect_here, py::support("has_gil")().is_true()});
+}
+
+}  // namespace tensorsan

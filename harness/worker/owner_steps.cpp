@@ -1,0 +1,130 @@
+#include "program/printer.hpp"
+#include "support/format.hpp"
+#include "worker/checks.hpp"
+#include "worker/steps.hpp"
+
+namespace tensorsan {
+namespace {
+
+// A handle on the same memory as the owner, as it was before the change and is after.
+struct Relative {
+  std::shared_ptr<Handle> handle;
+  std::optional<TensorView> before;
+  std::optional<Contents> contents;
+  std::optional<TensorView> after = {};
+
+  bool has_moved() const { return before && (!after || after->address != before->address); }
+};
+
+// An owner that pins its exports would have refused, so a consumer must have let go of its pin.
+// Any other owner broke the promise that it made when it exported.
+Blame blame_for_orphan(Turn& turn, const Handle& victim) {
+  const Handle& owner = turn.operand();
+  Blame blame;
+  if (!owner.runtime->pins_exports) blame.sites = turn.blame.sites;
+  for (const auto& [one, other] : {std::pair(&victim, &owner), {&owner, &victim}}) {
+    for (const Link& link : one->heritage.links) {
+      if (contains(other->heritage.links, link)) continue;
+      if (owner.runtime->pins_exports) {
+        blame.add_site(link.importer);
+      } else {
+        blame.add_trait(turn.stage.route_trait(link.route));
+      }
+    }
+  }
+  return blame;
+}
+
+void look_again(Turn& turn, std::vector<Relative>& relatives) {
+  turn.call([&] {
+    for (Relative& relative : relatives) {
+      const Handle& handle = *relative.handle;
+      relative.after = relative.before;
+      if (handle.sort != Sort::tensor || !handle.runtime->describes_freely) continue;
+      try {
+        relative.after = handle.held->describe();
+      } catch (const Refusal&) {
+        relative.after.reset();
+      }
+    }
+  });
+}
+
+void check_unchanged(const Turn& turn, const Relative& owner) {
+  if (owner.after == owner.before) return;
+  const bool grew = owner.after && owner.after->count() > owner.before->count();
+  throw Violation{grew ? Kind::out_of_bounds : Kind::wrong_value, "refused-but-changed",
+                  text("a refused `{}` still changed the tensor{}", turn.step.name(),
+                       grew ? ", which now claims more elements than it has memory for" : "")};
+}
+
+void follow(Turn& turn, Relative& relative, const Relative& owner) {
+  Handle& handle = *relative.handle;
+  // Two handles may be one tensor, as when libtorch holds what Python holds.
+  const bool is_owner = &relative == &owner || (relative.before == owner.before &&
+                                                relative.after == owner.after &&
+                                                relative.after != relative.before);
+  if (!is_owner && relative.after == relative.before) return;
+  handle.shadow.reset();
+  if (!relative.after) return;
+  const std::string_view name = turn.step.name();
+  if (!is_owner && !relative.has_moved()) {
+    throw Violation{Kind::wrong_value, "wrong-shape", text("`{}` changed another tensor", name)};
+  }
+  start_shadow(handle, *relative.after);
+  if (!relative.contents || (is_owner && (name == "resize" || name == "replace"))) return;
+  if (is_owner) relative.contents->shape = relative.after->shape;
+  expect_contents(handle, *relative.contents, turn.step);
+}
+
+void change_owner(Turn& turn) {
+  turn.usable_view();
+  Handle& owner = turn.operand();
+  turn.accuse(*owner.runtime, turn.step.name());
+  turn.add_traits_of(owner);
+  std::vector<Relative> relatives = {{turn.operands[0], *owner.view(), owner.contents()}};
+  for (const auto& [id, handle] : turn.execution.handles) {
+    if (handle.get() == &owner || handle->view() == nullptr) continue;
+    if (handle->heritage.origin != owner.heritage.origin) continue;
+    relatives.push_back({handle, *handle->view(), handle->contents()});
+  }
+
+  Request request = {turn.step.name()};
+  if (request.name == "resize") request.arguments = {turn.step.number("count")};
+  try {
+    turn.attempt([&] {
+      const Pause audits(turn.execution);
+      owner.runtime->apply(owner.held.get(), request);
+    });
+  } catch (const Refusal&) {
+    look_again(turn, relatives);
+    turn.blame.traits.clear();
+    check_unchanged(turn, relatives.front());
+    throw;
+  }
+  look_again(turn, relatives);
+  turn.owner_blame = Blame{turn.blame.sites, {}};
+  for (Relative& relative : relatives) {
+    follow(turn, relative, relatives.front());
+    Handle& handle = *relative.handle;
+    if (relative.has_moved() || relative.after != relative.before) continue;
+    // Its memory may be kept by someone else for now, and be freed only by a later drop.
+    const Blame blame = blame_for_orphan(turn, handle);
+    const bool stranded = relatives.front().has_moved() || request.name != "relayout";
+    if (stranded && !handle.heritage.orphaned_by) handle.heritage.orphaned_by = blame;
+    if (stranded) handle.heritage.orphaned_by->add(blame);
+  }
+}
+
+}  // namespace
+
+std::span<const StepHandler> owner_steps() {
+  static constexpr StepHandler kSteps[] = {{"resize", change_owner},
+                                           {"replace", change_owner},
+                                           {"move", change_owner},
+                                           {"relayout", change_owner},
+                                           {"close", change_owner}};
+  return kSteps;
+}
+
+}  // namespace tensorsan

@@ -1,0 +1,125 @@
+#include "worker/runner.hpp"
+
+#include <algorithm>
+
+#include "oracle/heap.hpp"
+#include "oracle/leak_meter.hpp"
+#include "oracle/sanitizer.hpp"
+#include "support/format.hpp"
+#include "worker/execution.hpp"
+
+namespace tensorsan {
+namespace {
+
+class Runner {
+ public:
+  Runner(Stage& stage, const Program& program, std::span<const Signature> avoided)
+      : stage_(stage), program_(program), avoided_(avoided) {}
+
+  void run(bool with_history) {
+    Readings before(1 + stage_.long_lived.size());
+    Readings after = before;
+    take_readings(before);
+    heap::record_history(with_history);
+    run_once(std::nullopt, true);
+    take_readings(after);
+    // The run in order has warmed every cache, so switch points count alike in any process.
+    if (program_.is_threaded() && !failed()) run_once(points_, true);
+    heap::record_history(false);
+    if (failed()) return;
+    // A type that was first seen in this run has no earlier reading; a moved counter forces a rerun.
+    if (const size_t counters = 1 + stage_.long_lived.size(); counters > before.size()) {
+      before.resize(counters, -1);
+      after.resize(counters);
+      take_readings(after);
+    }
+    look_for_drift(before, after);
+  }
+
+ private:
+  bool failed() const { return stage_.outcome.failure.has_value(); }
+
+  void run_once(std::optional<int> points, bool counted) {
+    Execution execution(stage_, program_, avoided_);
+    if (points) {
+      execution.run_on_threads(*points);
+    } else {
+      execution.run_in_order();
+      points_ = execution.points_passed;
+    }
+    if (counted) stage_.progress->steps += execution.steps_checked;
+    // Dropping objects that are known to be corrupt would only hide the cause behind a crash.
+    if (stage_.outcome.spent && execution.failure) report_and_stop(execution);
+    execution.tear_down();
+    stage_.outcome.failure = execution.failure;
+    if (execution.first_refusal.size() < refusal_.size()) {
+      refusal_.fill(0);
+      std::ranges::copy(execution.first_refusal, refusal_.begin());
+    }
+    if (names_the_leak_) everything_ = execution.everything;
+  }
+
+  [[noreturn]] void report_and_stop(const Execution& execution) {
+    stage_.outcome.failure = execution.failure;
+    stage_.report();
+    _exit(0);
+  }
+
+  void take_readings(Readings& readings) const {
+    for (size_t i = 1; i < readings.size(); ++i) {
+      readings[i] = py::reference_count(stage_.long_lived[i - 1].get());
+    }
+    readings[0] = heap::in_use();
+  }
+
+  void look_for_drift(const Readings& before, const Readings& after) {
+    // Each rerun is measured by itself, so that our own bookkeeping between runs is not counted.
+    Readings total = after;
+    Readings start = after;
+    Readings end = after;
+    const auto drift = find_steady_drift(before, after, [&] {
+      if (failed()) return total;
+      take_readings(start);
+      run_once(std::nullopt, false);
+      take_readings(end);
+      for (size_t i = 0; i < total.size(); ++i) total[i] += end[i] - start[i];
+      return total;
+    });
+    stage_.outcome.refusal = refusal_.data();
+    if (!drift || failed() || (drift->counter == 0 && drift->per_run < 0)) return;
+    names_the_leak_ = true;
+    run_once(std::nullopt, false);
+    stage_.outcome.spent = true;
+    stage_.outcome.failure = describe(*drift);
+  }
+
+  Failure describe(const Drift& drift) const {
+    if (drift.counter == 0) {
+      const bool in_bytes = sanitizer::active() == Sanitizer::none;
+      return {Kind::leak, everything_.signature("heap-grows"),
+              text("each run of these steps leaks {} {}", drift.per_run,
+                   in_bytes ? "bytes" : "heap block(s)")};
+    }
+    const std::string name = stage_.long_lived[drift.counter - 1].attribute("__name__").string();
+    return {Kind::refcount, everything_.signature("references-drift"),
+            text("each run of these steps {} {} reference(s) to {}",
+                 drift.per_run > 0 ? "leaks" : "loses", std::abs(drift.per_run), name)};
+  }
+
+  Stage& stage_;
+  const Program& program_;
+  std::span<const Signature> avoided_;
+  int points_ = 0;
+  std::array<char, 512> refusal_{};  // Not on the heap, which is being measured.
+  bool names_the_leak_ = false;
+  Blame everything_;
+};
+
+}  // namespace
+
+void run_program(Stage& stage, const Program& program, std::span<const Signature> avoided,
+                 bool with_history) {
+  Runner(stage, program, avoided).run(with_history);
+}
+
+}  // namespace tensorsan

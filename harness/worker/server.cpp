@@ -1,0 +1,142 @@
+// The worker's entry points, which tensorsan/_worker.py calls through ctypes.
+//
+// Importing a library costs seconds under a sanitizer, so one process imports and then only
+// forks. Each child runs jobs until it is killed or spent.
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "oracle/heap.hpp"
+#include "oracle/sanitizer.hpp"
+#include "oracle/violation.hpp"
+#include "program/parser.hpp"
+#include "program/printer.hpp"
+#include "runtimes/runtimes.hpp"
+#include "scenarios/scenarios.hpp"
+#include "support/error.hpp"
+#include "support/format.hpp"
+#include "support/strings.hpp"
+#include "worker/faults.hpp"
+#include "worker/hooks.hpp"
+#include "worker/runner.hpp"
+
+namespace tensorsan {
+namespace {
+
+// One program in this many is not steered, in case a crash's circumstances hide another bug.
+constexpr uint64_t kUnsteeredEvery = 32;
+
+// Never destroyed: its Python objects must not be released after the interpreter has ended.
+Stage& stage = *new Stage;
+const std::set<std::string> libraries_before = loaded_libraries();
+
+// `load` returns adapters, and paths of C libraries, each with the `with` line that named it.
+void load_runtimes(const py::Ref& load, Hello& hello) {
+  stage.runtimes.push_back(make_native_runtime());
+  for (const py::Ref& entry : load().items()) {
+    const auto fields = entry.items();
+    const bool is_adapter = fields[0].has("abilities");
+    auto runtime = is_adapter ? make_adapter_runtime(fields[0]) : make_plugin_runtime(fields[0].string());
+    const std::string& name = runtime->info.name;
+    if (stage.find_runtime(name) != nullptr) throw InputError(text("two runtimes are named {}", name));
+    if (!fields[1].is_none()) hello.loaded[name] = fields[1].string();
+    if (is_adapter) {
+      for (py::Ref& object : fields[0].attribute("long_lived")().items()) {
+        stage.long_lived.push_back(std::move(object));
+      }
+    }
+    stage.runtimes.push_back(std::move(runtime));
+  }
+  for (const auto& runtime : stage.runtimes) hello.runtimes.push_back(runtime->info);
+  disable_numpy_cache();
+  install_hooks(libraries_before);
+  heap::start_watching();
+  py::support("prepare")();
+}
+
+void run_batch(const Job& job) {
+  Mix mix = {{}, {}, job.favoured, find_name<Scheduler>(kSchedulerNames, job.scheduler)};
+  for (const std::string& name : job.scenarios) mix.scenarios.push_back(find_scenario(name));
+  for (const auto& runtime : stage.runtimes) mix.runtimes.push_back(runtime->info);
+  for (uint64_t index = job.first; index < job.first + job.count; ++index) {
+    const Program program = generate(mix, job.seed, index);
+    stage.progress->program = index;
+    stage.progress->digest += stable_hash(to_text(program));
+    const bool steered = index % kUnsteeredEvery != 0;
+    run_program(stage, program, std::span(job.avoided).first(steered ? job.avoided.size() : 0), false);
+    if (stage.outcome.failure) return;
+  }
+}
+
+[[noreturn]] void work(std::vector<Descriptor> given, const py::Ref& load) {
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  stage.supervisor = Channel(std::move(given.at(0)));
+  stage.progress = map_progress(given.at(1).get());
+  dup2(given.at(2).get(), STDOUT_FILENO);
+  dup2(given.at(2).get(), STDERR_FILENO);
+  try {
+    if (Hello unsent; stage.runtimes.empty()) load_runtimes(load, unsent);
+    install_fault_handlers(*stage.progress);
+    while (const auto line = stage.supervisor.receive()) {
+      const Job job = decode_job(*line);
+      if (job.program.empty()) {
+        run_batch(job);
+      } else {
+        run_program(stage, parse_program(job.program), {}, job.with_history);
+      }
+      stage.report();
+    }
+  } catch (const std::exception& error) {
+    stage.outcome.error = error.what();
+  } catch (const Refusal& refusal) {
+    stage.outcome.error = refusal.type + ": " + refusal.message;
+  } catch (const Violation& violation) {
+    stage.outcome.error = violation.title;
+  }
+  stage.report();
+  _exit(0);
+}
+
+}  // namespace
+}  // namespace tensorsan
+
+using namespace tensorsan;
+
+// Loads the runtimes, and returns the first message for the supervisor.
+extern "C" [[gnu::visibility("default")]] PyObject* tensorsan_load(PyObject* load) {
+  Hello hello;
+  hello.sanitizer = kSanitizerNames[int(sanitizer::active())];
+  try {
+    load_runtimes(py::Ref::borrow(load), hello);
+  } catch (const InputError& error) {
+    hello.error = error.what();
+  } catch (const Refusal& refusal) {
+    hello.error = refusal.message;
+  }
+  return py::bytes(encode(hello)).release();
+}
+
+// Answers "fork" with a child's id, and an id with that child's wait status. If tensorsan_load was
+// not called, each child loads the runtimes for itself.
+extern "C" [[gnu::visibility("default")]] void tensorsan_serve(int socket, PyObject* load) {
+  Channel control((Descriptor(socket)));
+  while (const auto request = control.receive()) {
+    int64_t answer = -1;
+    if (const auto child = parse_number<pid_t>(*request)) {
+      int status = 0;
+      waitpid(*child, &status, 0);
+      answer = status;
+    } else {
+      std::vector<Descriptor> given = control.take_descriptors();
+      answer = py::support("fork")().integer();
+      if (answer == 0) {
+        control = Channel();
+        work(std::move(given), py::Ref::borrow(load));
+      }
+    }
+    control.send(std::to_string(answer));
+  }
+  _exit(0);
+}

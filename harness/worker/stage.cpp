@@ -1,0 +1,62 @@
+#include "worker/stage.hpp"
+
+#include <algorithm>
+
+#include "support/format.hpp"
+
+namespace tensorsan {
+
+Runtime* Stage::find_runtime(std::string_view name) const {
+  for (const auto& runtime : runtimes) {
+    if (runtime->info.name == name) return runtime.get();
+  }
+  return nullptr;
+}
+
+Stage::Action& Stage::action_of(const Runtime& runtime, std::string_view action,
+                                std::string_view route) {
+  const auto [entry, is_new] = actions_.try_emplace({&runtime, action, route});
+  if (is_new) {
+    const std::string name = route.empty() ? std::string(action) : text("{}.{}", action, route);
+    if (!runtime.info.library.empty()) entry->second.site = runtime.info.library + ":" + name;
+    entry->second.label = runtime.info.name + ":" + name;
+  }
+  return entry->second;
+}
+
+std::string_view Stage::site(const Runtime& runtime, std::string_view action,
+                             std::string_view route) {
+  return action_of(runtime, action, route).site;
+}
+
+std::string_view Stage::route_trait(std::string_view route) {
+  return route_traits_.try_emplace(route, text("via-{}", route)).first->second;
+}
+
+Tally& Stage::tally(const Runtime& runtime, std::string_view action, std::string_view route) {
+  return action_of(runtime, action, route).tally;
+}
+
+void Stage::note(std::string_view topic, const Runtime& runtime, const std::string& sentence) {
+  if (runtime.info.library.empty() || !noted_.emplace(topic, &runtime).second) return;
+  outcome.notes[text("{}:{}", runtime.info.library, topic)] = sentence;
+}
+
+void Stage::watch_type_of(PyObject* object) {
+  constexpr size_t kMostWatched = 64;
+  py::Ref type = py::Ref::own(PyObject_Type(object));
+  if (long_lived.size() < kMostWatched &&
+      std::ranges::find(long_lived, type.get(), &py::Ref::get) == long_lived.end()) {
+    long_lived.push_back(std::move(type));
+  }
+}
+
+void Stage::report() {
+  for (auto& [key, action] : actions_) {
+    if (action.tally.worked + action.tally.refused == 0) continue;
+    outcome.tallies[action.label] = std::exchange(action.tally, {});
+  }
+  supervisor.send(encode(std::exchange(outcome, {})));
+}
+
+}  // namespace tensorsan

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <set>
+
+#include "protocol/channel.hpp"
+#include "protocol/messages.hpp"
+#include "protocol/progress.hpp"
+#include "runtimes/runtime.hpp"
+
+namespace tensorsan {
+
+// What lasts for the life of a worker, from program to program.
+class Stage {
+ public:
+  Runtime* find_runtime(std::string_view name) const;
+
+  // "library:action" in storage that lasts; empty for the native runtime, which is never blamed.
+  std::string_view site(const Runtime& runtime, std::string_view action, std::string_view route = {});
+  std::string_view route_trait(std::string_view route);
+  Tally& tally(const Runtime& runtime, std::string_view action, std::string_view route);
+  void note(std::string_view topic, const Runtime& runtime, const std::string& sentence);
+  void watch_type_of(PyObject* object);
+
+  // Sends `outcome`, with the tallies since the last one, and starts a new one.
+  void report();
+
+  std::vector<std::unique_ptr<Runtime>> runtimes;
+  std::vector<py::Ref> long_lived;  // Modules and types, whose reference counts must not drift.
+  std::shared_ptr<Progress> progress;
+  Channel supervisor;
+  Outcome outcome;
+
+ private:
+  struct Action {
+    std::string site;
+    std::string label;
+    Tally tally;
+  };
+  Action& action_of(const Runtime& runtime, std::string_view action, std::string_view route);
+
+  std::map<std::tuple<const Runtime*, std::string_view, std::string_view>, Action> actions_;
+  std::map<std::string_view, std::string> route_traits_;
+  std::set<std::pair<std::string_view, const Runtime*>> noted_;
+};
+
+}  // namespace tensorsan

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <span>
+
+#include "worker/execution.hpp"
+
+// What each operation does, and what it checks.
+namespace tensorsan {
+
+struct StepHandler {
+  std::string_view operation;
+  void (*play)(Turn&);
+};
+
+std::span<const StepHandler> tensor_steps();
+std::span<const StepHandler> sharing_steps();
+std::span<const StepHandler> owner_steps();
+std::span<const StepHandler> lifetime_steps();
+std::span<const StepHandler> autograd_steps();
+std::span<const StepHandler> ending_steps();
+std::span<const StepHandler> probe_steps();
+
+// Lets go of a handle that has been taken out of the model; `how` is a word of the `drop` step.
+void release(Turn& turn, std::shared_ptr<Handle> handle, std::string_view how);
+
+}  // namespace tensorsan
