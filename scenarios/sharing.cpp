@@ -79,7 +79,8 @@ void crafted_share(Draft& draft) {
 void starve_one_exchange(Draft& draft) {
   std::vector<Step*> exchanges;
   for (Step& step : draft.program.steps) {
-    if (step.name() == "share" || step.name() == "export") exchanges.push_back(&step);
+    const bool by_dlpack = step.name() == "share" && step.word("via") == "dlpack";
+    if (by_dlpack || step.name() == "export") exchanges.push_back(&step);
   }
   if (!exchanges.empty()) draft.random.pick(exchanges)->fail_allocation = kEveryAllocation;
 }

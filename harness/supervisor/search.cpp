@@ -27,7 +27,7 @@ Search::Search(Zygote& zygote, SearchPlan plan, Summary& summary, SearchObserver
     : zygote_(zygote), plan_(std::move(plan)), summary_(summary), observer_(observer) {}
 
 bool Search::is_out_of_time() const {
-  return stopping_ || is_interrupted() || (plan_.seconds && clock_.seconds() >= *plan_.seconds);
+  return is_stopping() || (deadline_ && clock_.seconds() >= *deadline_);
 }
 
 bool Search::has_batches_left() const {
@@ -35,6 +35,8 @@ bool Search::has_batches_left() const {
 }
 
 void Search::run() {
+  // However long the rules took, the search gets some time of its own.
+  if (plan_.seconds) deadline_ = std::max(*plan_.seconds, clock_.seconds() + *plan_.seconds / 4);
   working_ = plan_.jobs;
   std::vector<std::jthread> threads;
   threads.reserve(plan_.jobs);
@@ -171,7 +173,7 @@ void Search::triage_next(std::unique_lock<std::mutex>& locked) {
   if (is_tolerated(candidate.failure)) {
     // With two libraries in the step, either may have done it.
     if (const auto libraries = signature.libraries(); libraries.size() == 1) {
-      summary_.notes[libraries[0] + ":aborts"] = "aborts the process when some allocations fail";
+      summary_.notes[libraries[0] + ":stops"] = "aborts or follows a null pointer when some allocations fail";
     }
     return;
   }

@@ -39,6 +39,7 @@ class Search {
 
   // Triages a failure that was met elsewhere, before run(). Returns its finding's id.
   std::string adopt(const Candidate& candidate);
+  bool is_stopping() const { return stopping_ || is_interrupted(); }
   void run();
 
  private:
@@ -62,6 +63,7 @@ class Search {
   Summary& summary_;
   SearchObserver& observer_;
   Stopwatch clock_;
+  std::optional<double> deadline_;
 
   std::mutex mutex_;
   std::condition_variable changed_;

@@ -46,12 +46,13 @@ bool confirm(Worker& worker, const Candidate& candidate, Finding& finding) {
   return false;
 }
 
-void shrink(Worker& worker, Finding& finding, double seconds) {
+void shrink(Worker& worker, Finding& finding, double seconds, bool always_fresh) {
   const Stopwatch clock;
   const auto has_time = [&] { return clock.seconds() < seconds && !is_interrupted(); };
   const auto still_fails = [&](const Program& program) {
     const int tries = program.is_threaded() && program.schedule.scheduler == Scheduler::free ? 20 : 1;
     for (int attempt = 0; attempt < tries && has_time(); ++attempt) {
+      if (always_fresh) worker.retire();
       const Result result = worker.run(program);
       if (!is_same_cause(result.failure, finding.failure.signature)) continue;
       finding.failure = *result.failure;
@@ -89,7 +90,9 @@ Finding repeat(Worker& worker, const Program& program, int attempts) {
 }  // namespace
 
 bool is_tolerated(const Failure& failure) {
-  return failure.signature.check == "abort" && failure.signature.traits.contains("allocation-failure");
+  const Signature& signature = failure.signature;
+  return (signature.check == "abort" || signature.check == "null-dereference") &&
+         signature.traits.contains("allocation-failure");
 }
 
 Finding measure(Zygote& zygote, const Program& program, int attempts) {
@@ -107,9 +110,14 @@ Finding triage(Zygote& zygote, const Candidate& candidate, double seconds) {
   if (confirm(worker, candidate, finding)) {
     if (finding.failure.kind == Kind::deadlock) worker.patience = kConvinced;
     const Finding confirmed = finding;
-    shrink(worker, finding, seconds);
-    Finding measured = repeat(worker, finding.program, kAttempts);
-    // The minimiser reuses its process, so it can be misled by what an earlier try left there.
+    Finding measured;
+    // Reusing a process is far quicker, but what an earlier try left there can mislead.
+    for (const bool always_fresh : {false, true}) {
+      if (measured.reproduced > 0 || is_interrupted()) break;
+      finding = confirmed;
+      shrink(worker, finding, seconds, always_fresh);
+      measured = repeat(worker, finding.program, kAttempts);
+    }
     if (measured.reproduced == 0 && !is_interrupted()) {
       finding = confirmed;
       measured = repeat(worker, finding.program, kAttempts);

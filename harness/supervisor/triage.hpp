@@ -14,7 +14,7 @@ Finding triage(Zygote& zygote, const Candidate& candidate, double seconds);
 // Runs `program` in up to `attempts` fresh processes. If it fails, the result tells the story.
 Finding measure(Zygote& zygote, const Program& program, int attempts);
 
-// Stopping on purpose when memory runs out is a choice that a library may make.
+// Stopping dead when memory runs out corrupts nothing, and is what most libraries do.
 bool is_tolerated(const Failure& failure);
 
 }  // namespace tensorsan

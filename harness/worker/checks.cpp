@@ -49,7 +49,8 @@ void inspect(const Turn& turn, Handle& handle) {
 
 Blame blame_for(Turn& turn, const Handle& victim, const Violation& violation) {
   if (violation.kind == Kind::wrong_value) return turn.blame;
-  if (victim.heritage.orphaned_by) return *victim.heritage.orphaned_by;
+  if (turn.owner_blame && violation.check != "dangling-view") return *turn.owner_blame;
+ if (victim.heritage.orphaned_by) return *victim.heritage.orphaned_by;
   if (turn.owner_blame) return *turn.owner_blame;
   turn.accuse_links(victim);
   return turn.blame;

@@ -36,9 +36,16 @@ bool is_harmless(const Violation& violation) {
          violation.check == "dangling-view" || violation.check == "refused-but-changed";
 }
 
+bool has_other_threads() {
+  using Tasks = std::filesystem::directory_iterator;
+  return std::distance(Tasks("/proc/self/task"), Tasks()) > 1;
+}
+
 void judge_refusal(Turn& turn, const Refusal& refusal) {
   if (turn.position.has_failed) return;
-  if (refusal.type == "SystemError") {
+  // Arbitrary bytes need not be valid text, and NumPy says so with a SystemError.
+  const TensorView* view = turn.operands.empty() ? nullptr : turn.operand().view();
+  if (refusal.type == "SystemError" && (view == nullptr || view->dtype->is_number())) {
     throw Violation{Kind::protocol, "broken-exception",
                     text("`{}` broke Python's error protocol: {}", turn.step.name(), refusal.message)};
   }
@@ -188,14 +195,17 @@ void Execution::tear_down() {
 
 void Execution::check_all_returned(Turn& turn) {
   // Some libraries let go on a thread of their own, a moment later.
-  constexpr int kWaits = 9;
+  constexpr int kWaits = 12;
+  int64_t drift = 0;
   for (int wait = 0; wait <= kWaits; ++wait) {
     turn.call([&] {
       for (const auto& runtime : stage.runtimes) runtime->settle();
       py::support("sweep")();
       if (ledger::release_deleterless()) py::support("sweep")();
+    if (has_handed_over) drift = py::support("take_imbalance")().integer();
     });
-    if (ledger::outstanding() == 0) break;
+    if (ledger::outstanding() == 0 && drift <= 0) break;
+    if (wait > 0 && !has_other_threads()) break;
     turn.call([&] {
       const py::WithoutGil unlocked;
       std::this_thread::sleep_for(std::chrono::microseconds(25 << wait));
@@ -208,8 +218,7 @@ void Execution::check_all_returned(Turn& turn) {
           "a DLPack deleter was never called, though every holder is gone"},
          everything, -1);
   }
-  if (!has_handed_over) return;
-  if (const int64_t drift = turn.call([] { return py::support("take_imbalance")().integer(); })) {
+  if (drift != 0) {
     fail({Kind::refcount, "hook-refcount",
           text("a callback that was handed to a library {} {} reference(s)",
                drift < 0 ? "lost" : "kept", std::abs(drift))},

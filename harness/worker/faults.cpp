@@ -19,6 +19,7 @@ namespace tensorsan {
 namespace {
 
 using Line = std::array<char, 512>;
+constexpr uintptr_t kNullPage = 4096;
 Progress* shared_progress = nullptr;
 
 void print_place(const char* what, int step, const Backtrace& stack) {
@@ -79,6 +80,10 @@ void on_fault(int signal, siginfo_t* info, void*) {
   if (signal == SIGFPE) die_of(Kind::crash, "arithmetic", "an integer division trapped");
   if (signal != SIGSEGV && signal != SIGBUS) die_of(Kind::crash, "trap", "an instruction trapped");
   if (const auto place = find_guarded(address)) die_at_guard(*place, address);
+  // The kernel gives no address for a misaligned or non-canonical access.
+  if (address < kNullPage && info->si_code != SI_KERNEL) {
+    die_of(Kind::crash, "null-dereference", "the process crashed on a null pointer");
+  }
   die_of(Kind::crash, "segfault", "the process crashed with a segmentation fault", address);
 }
 

@@ -145,7 +145,7 @@ void release(Turn& turn, std::shared_ptr<Handle> handle, std::string_view how) {
   for (const std::string_view quirk : handle->heritage.quirks) turn.blame.add_trait(quirk);
   if (how != "plain") turn.blame.add_trait(how == "raising" ? "exception-pending" : "without-gil");
   const auto let_go = [&] {
-    if (handle.use_count() == 1) handle->held->release_natively();
+    if (handle.use_count() == 1 && handle->sort == Sort::tensor) handle->held->release_natively();
     handle.reset();
   };
   const bool intact = turn.call([&] {

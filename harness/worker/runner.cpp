@@ -66,6 +66,8 @@ class Runner {
   }
 
   void take_readings(Readings& readings) const {
+    // CPython's method cache keeps thousands of the names that C code looked up.
+    PyType_ClearCache();
     for (size_t i = 1; i < readings.size(); ++i) {
       readings[i] = py::reference_count(stage_.long_lived[i - 1].get());
     }

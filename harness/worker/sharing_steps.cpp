@@ -61,7 +61,14 @@ void check_access(Turn& turn, const Exchange& sent) {
 // Returns whether the result shares the memory that was sent.
 bool check_arrival(Turn& turn, const Exchange& sent) {
   Handle& made = *turn.result;
-  if (sent.contents) expect_contents(made, *sent.contents, turn.step);
+  const DType* type = sent.contents ? sent.contents->dtype : nullptr;
+  if (type != nullptr && !type->is_number() && !type->dlpack && made.view() != nullptr &&
+      made.view()->dtype != type && made.view()->dtype->size == type->size) {
+    turn.stage.note("exports-storage-type", *turn.operand().runtime,
+                    "exports some types that DLPack lacks as the integers that store them");
+  } else if (type != nullptr) {
+    expect_contents(made, *sent.contents, turn.step);
+  }
   if (!sent.elements || made.view() == nullptr || sent.elements->count() == 0) return true;
   if (!check_aliasing(made, *sent.elements, turn.step)) {
     if (sent.copy == "no") breach("copy-ignored", "copy=False made a copy");

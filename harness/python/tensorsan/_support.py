@@ -69,6 +69,29 @@ class VersionedExporter(Exporter):
         super().__init__(make)
 
 
+class Spy(Exporter):
+    """Passes a request on and remembers its keywords, or raises `error`."""
+
+    def __init__(self, inner: Exporter, error: type[Exception] | None) -> None:
+        super().__init__(inner._make)
+        self._error = error
+        self.keywords: dict[str, Any] = {}
+
+    def __dlpack__(self, **keywords: Any) -> Any:
+        self.keywords = keywords
+        if self._error is not None:
+            raise self._error
+        return super().__dlpack__(**keywords)
+
+
+def export_with(producer: Any, keyword: str, value: Any) -> Any:
+    keywords = {keyword: value}
+    try:
+        return producer.__dlpack__(**{"max_version": _MAX_VERSIONS["current"], **keywords})
+    except TypeError:
+        return producer.__dlpack__(**keywords)
+
+
 def export(producer: Any, version: str, copy: bool | None) -> Any:
     keywords: dict[str, Any] = {} if copy is None else {"copy": copy}
     if version == "legacy":
@@ -153,8 +176,8 @@ def hand_over(callback: _Handed) -> _Handed:
 
 def take_imbalance() -> int:
     """How far the first unbalanced callback's count is from that of one never handed over."""
-    hand_over(lambda: None)
-    counts = [sys.getrefcount(ballast[0]) for ballast in _handed_over]
+    everything = [*_handed_over, [lambda: None] * _BALLAST]
+    counts = [sys.getrefcount(ballast[0]) for ballast in everything]
     drift = next((count - counts[-1] for count in counts if count != counts[-1]), 0)
     if drift == 0:
         _handed_over.clear()

@@ -21,6 +21,7 @@ class LibtorchAdapter(Adapter):
     offers = ("dlpack", "tensor")
     dependable = True
     fork_safe = True
+    is_bridge = True
     has_read_only = False
 
     def __init__(self, bridge: ModuleType) -> None:
@@ -73,6 +74,7 @@ class LibtorchAdapter(Adapter):
 class Pybind11Adapter(Adapter):
     name = "pybind11"
     fork_safe = True
+    is_bridge = True
 
     def __init__(self, bridge: ModuleType, has_numpy: bool) -> None:
         self._bridge = bridge

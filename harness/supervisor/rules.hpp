@@ -1,0 +1,29 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+#include <vector>
+
+namespace tensorsan {
+
+// What it means when a step of a rule's program is refused.
+enum class IfRefused { not_applicable, pass, note, pass_if_buffer_error };
+
+// Steps, joined by `;`. LIB is the tested runtime. `t0 = ARRAY settings` stands for the steps that
+// make t0 one of its arrays: by its own `create` where it can, or else by an import.
+struct RuleCase {
+  std::string_view steps;
+  IfRefused if_refused = IfRefused::not_applicable;
+};
+
+// Numbered as in docs/dlpack-rules.md. With no cases, `why_untested` says why.
+struct Rule {
+  int number;
+  std::string_view summary;
+  std::vector<RuleCase> cases;
+  std::string_view why_untested = {};
+};
+
+std::span<const Rule> all_rules();
+
+}  // namespace tensorsan
