@@ -1,0 +1,19 @@
+find_package(GTest)
+if(NOT GTest_FOUND)
+  set(reason "GoogleTest is missing: install gtest (conda-forge) or libgtest-dev (Debian)")
+  message(STATUS "Unit tests will be skipped. ${reason}")
+  # A skipped test shows in every ctest summary; an absent one would not.
+  add_test(NAME unit_tests COMMAND "${CMAKE_COMMAND}" -E echo "Skipped. ${reason}")
+  set_tests_properties(unit_tests PROPERTIES SKIP_REGULAR_EXPRESSION "Skipped")
+  return()
+endif()
+
+file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
+add_executable(tensorsan_unit_tests ${sources})
+target_link_libraries(tensorsan_unit_tests PRIVATE
+  tensorsan_supervisor tensorsan_oracle tensorsan_schedule GTest::gtest_main)
+# Optimising the assertions takes far longer than running them.
+target_compile_options(tensorsan_unit_tests PRIVATE -O0)
+
+include(GoogleTest)
+gtest_discover_tests(tensorsan_unit_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)
