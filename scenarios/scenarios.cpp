@@ -41,7 +41,7 @@ std::vector<Scenario> make_scenarios() {
      {{share, 8}, {create, 1}, {capsule, 2}, {view, 2}, {drop, 3}, {kernel, 2}, {moves::write, 1},
       {collect, 1}, {cycle, 1}},
      12, spread_over_threads},
-    {"starvation", "Each allocation of a DLPack exchange fails in turn.", 10, opening, handing_over, 8,
+    {"starvation", "Each allocation of a DLPack exchange fails in turn.", 3, opening, handing_over, 8,
      starve_one_exchange},
     {"endings", "Exit and fork with live shares.", 1, opening, handing_over, 32, end_process},
     {"native", "Our own producer and consumer alone: must never give a finding.", 10, opening,

@@ -90,8 +90,12 @@ void write(Draft& draft) {
 
 void change_owner(Draft& draft) {
   Random& random = draft.random;
-  const std::string_view name = random.pick({"resize", "replace", "move", "relayout", "close"});
-  const auto owner = draft.pick_tensor_that_can(name);
+  const std::string_view name = random.pick({"resize", "resize", "replace", "move", "relayout", "close"});
+  // Mostly one whose memory is in other hands, since that is where a change can do harm.
+  const bool any = random.one_in(4);
+  const auto owner = draft.pick(Sort::tensor, [&](const DraftHandle& handle) {
+    return handle.runtime->can(name) && (any || handle.is_shared);
+  });
   if (!owner) return;
   Step& step = draft.add(name, {*owner});
   if (name == "resize") step.set("count", random.between(0, random.pick({4, 200, 200, 3000})));

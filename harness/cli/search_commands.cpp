@@ -109,6 +109,7 @@ Status run_command(const Options& options) {
   if (!options.operands.empty() && std::ranges::all_of(plan.mix.scenarios, is_native_only)) {
     setup.built_in.clear();
   }
+  setup.prepares_vjp = options.operands.empty() || contains(options.operands, "autograd");
   Recorder recorder(options);
   terminal::print(text("seed {}", plan.seed));
   Zygote zygote(setup, terminal::print_status);

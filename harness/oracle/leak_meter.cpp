@@ -3,20 +3,15 @@
 #include <utility>
 
 namespace tensorsan {
-namespace {
 
-// Longer than the free lists and small caches of CPython and NumPy take to fill.
-constexpr int kRuns = 40;
-
-}  // namespace
 
 std::optional<Drift> find_steady_drift(Readings before, Readings after,
-                                       const std::function<Readings()>& rerun) {
+                                       const std::function<Readings()>& rerun, int runs) {
   std::vector<Drift> suspects;
   for (size_t i = 0; i < before.size(); ++i) {
     if (after[i] != before[i]) suspects.push_back({i, after[i] - before[i]});
   }
-  for (int run = 0; run < kRuns && !suspects.empty(); ++run) {
+  for (int run = 0; run < runs && !suspects.empty(); ++run) {
     before = std::exchange(after, rerun());
     for (Drift& drift : suspects) {
       const int64_t change = after[drift.counter] - before[drift.counter];

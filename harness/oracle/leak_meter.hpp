@@ -10,6 +10,9 @@ namespace tensorsan {
 // Counters that a balanced program leaves as it found them, such as live heap blocks.
 using Readings = std::vector<int64_t>;
 
+// More than the free lists and small caches of CPython and NumPy take to fill.
+inline constexpr int kConvincingRuns = 40;
+
 struct Drift {
   size_t counter;
   int64_t per_run;
@@ -19,6 +22,6 @@ struct Drift {
 // and again, and reports a counter only if it moves the same way in every run.
 // `rerun` gives the readings after one more run.
 std::optional<Drift> find_steady_drift(Readings before, Readings after,
-                                       const std::function<Readings()>& rerun);
+                                       const std::function<Readings()>& rerun, int runs = kConvincingRuns);
 
 }  // namespace tensorsan

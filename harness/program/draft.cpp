@@ -46,11 +46,15 @@ Step& Draft::add(std::string_view operation, std::initializer_list<DraftHandle> 
   if (step.operation->effect == Effect::ends && body_of_ == kNoHandle) {
     std::erase_if(live_, [&](const DraftHandle& handle) { return handle.id == step.operands[0]; });
   }
+  if (step.operation->names_runtime || step.operation->result == Sort::capsule) {
+    for (DraftHandle& handle : live_) handle.is_shared |= contains(step.operands, handle.id);
+  }
   if (step.operation->result != Sort::none) {
     DraftHandle result = operands.size() == 0 ? DraftHandle{} : *operands.begin();
     result.id = step.result = next_handle_++;
     result.sort = step.operation->result;
     result.made_by = step.name();
+ result.is_shared = false;
     live_.push_back(result);
   }
   return step;

@@ -18,6 +18,7 @@ struct DraftHandle {
   const RuntimeInfo* runtime = nullptr;
   const DType* dtype = nullptr;
   std::string_view made_by = {};
+  bool is_shared = false;  // Another runtime was given its memory.
 };
 
 // A program being generated.

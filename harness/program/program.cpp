@@ -56,6 +56,10 @@ bool Program::is_threaded() const {
   return std::ranges::any_of(steps, [](const Step& step) { return step.thread != Thread::main; });
 }
 
+bool Program::is_starved() const {
+  return std::ranges::any_of(steps, [](const Step& step) { return step.fail_allocation != 0; });
+}
+
 int Program::handle_count() const {
   int highest = kNoHandle;
   for (const Step& step : steps) highest = std::max(highest, step.result);

@@ -111,7 +111,8 @@ Setup setup_for(const Program& program, std::string python, Sanitizer sanitizer)
     if (step.name() == "share" && step.word("via") == "ndarray") used.emplace_back("numpy");
   }
   Setup setup = {std::move(python), sanitizer};
-  std::erase_if(setup.built_in, [&](const std::string& name) { return !contains(used, name); });
+  setup.prepares_vjp = std::ranges::count(program.steps, "vjp", &Step::name) > 0;
+ std::erase_if(setup.built_in, [&](const std::string& name) { return !contains(used, name); });
   for (const std::string& library : program.libraries) setup.libraries.push_back(library_spec(library));
   return setup;
 }
@@ -157,7 +158,8 @@ Launch launch_for(const Setup& setup) {
 
   const nlohmann::json request = {{"built_in", setup.built_in},
                                   {"libraries", setup.libraries},
-                                  {"compiler", TENSORSAN_COMPILER}};
+                                  {"prepares_vjp", setup.prepares_vjp},
+{"compiler", TENSORSAN_COMPILER}};
   Launch launch = {{python, "-B", library_folder() / "python/worker_main.py", request.dump()}, {}};
   for (const auto& [name, value] : variables) launch.environment.push_back(name + "=" + value);
   return launch;

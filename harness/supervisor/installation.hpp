@@ -18,6 +18,8 @@ struct Setup {
   Sanitizer sanitizer = Sanitizer::address;
   std::vector<std::string> built_in = kBuiltInRuntimes;
   std::vector<std::string> libraries = {};
+  // torch.func.vjp imports for seconds when first used, which is too slow to do in each worker.
+  bool prepares_vjp = false;
 };
 
 struct Launch {

@@ -41,6 +41,7 @@ std::vector<Rule> make_rules() {
     {11, "a NULL deleter or context is accepted", {{QUIRK("null-deleter"), note}, {QUIRK("null-context"), note}}},
     {12, "an export outlives any change to its source",
      {{"t0 = ARRAY shape=2x3; t1 = share t0 to=native; t2 = share t0 to=native; drop t0; collect churn=yes; drop t1; read t2"},
+      {PROBE_EXPORT(12)},
       {"t0 = ARRAY shape=2x3; t1 = share t0 to=native; resize t0"},
       {"t0 = ARRAY shape=2x3; t1 = share t0 to=native; relayout t0"}}},
     {13, "the deleter works without the GIL, on any thread",

@@ -117,7 +117,9 @@ void Search::run_batch(Worker& worker, Job job, std::vector<Candidate>& met,
     if (result.failure) {
       const Program program = generate(plan_.mix, plan_.seed, result.last_program);
       const Signature& signature = result.failure->signature;
-      if ((result.died || result.spent) && !signature.sites.empty()) {
+      // A harmless failure is cheap, so it is avoided only if its traits make that a narrow matter.
+      const bool is_costly = result.died || result.spent;
+      if (!signature.sites.empty() && (is_costly || !signature.traits.empty())) {
         fatal.push_back(signature);
         job.avoided.push_back(signature);
       }

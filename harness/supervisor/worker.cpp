@@ -136,6 +136,8 @@ void Worker::blame_step(Failure& failure) const {
   if (std::ranges::count(blame, '[') == 2 && std::ranges::count(blame, ']') == 2) {
     failure.signature = Signature::from_text(failure.signature.check + " " + blame);
   }
+  // However the thread came to be without the GIL, the fault is the same.
+  if (failure.kind == Kind::wrong_thread) failure.signature.traits.clear();
 }
 
 }  // namespace tensorsan

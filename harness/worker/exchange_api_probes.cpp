@@ -174,6 +174,22 @@ std::string imports(Probe& probe) {
   return PyObject_IsInstance(probe.face().get(), type.get()) == 1 ? kPass : "note:it returns another type";
 }
 
+std::string outlives_array(Probe& probe) {
+  const size_t outstanding = ledger::outstanding();
+  DLManagedTensorVersioned* made = nullptr;
+  uintptr_t address = 0;
+  {
+    const py::Ref array = import_view(probe, {});
+    call_entry(probe, table_of(probe).managed_tensor_from_py_object_no_sync, array.get(), &made);
+    address = uintptr_t(made->dl_tensor.data) + made->dl_tensor.byte_offset;
+  }
+  if (address == probe.subject.view()->address && ledger::outstanding() == outstanding) {
+    probe.fail("an export of the C exchange API does not keep its array's memory");
+  }
+  expect_subject(probe, ImportedTensor({made, true}).reader.view());
+  return kPass;
+}
+
 std::string fails_cleanly(Probe& probe) {
   constexpr std::array<std::string_view, 1> kUnknownType = {"unknown-dtype"};
   try {
@@ -194,7 +210,7 @@ std::string names_stream(Probe& probe) {
 
 ProbeFunction find_exchange_api_probe(int rule) {
   constexpr std::pair<int, ProbeFunction> kProbes[] = {
-      {69, is_found},  {70, lasts},   {73, chains_to_older}, {74, has_entries}, {75, fails_cleanly},
+      {12, outlives_array}, {69, is_found},  {70, lasts},   {73, chains_to_older}, {74, has_entries}, {75, fails_cleanly},
       {76, allocates}, {78, exports}, {79, lends},           {80, imports},     {82, names_stream}};
   const auto* found = std::ranges::find(kProbes, rule, &std::pair<int, ProbeFunction>::first);
   return found == std::end(kProbes) ? nullptr : found->second;

@@ -66,7 +66,9 @@ Execution::Execution(Stage& on, const Program& ran, std::span<const Signature> a
 
 bool Execution::avoids(const Blame& blame) const {
   const auto all_in = [](const std::set<std::string>& some, const auto& all) {
-    return std::ranges::all_of(some, [&](const std::string& one) { return contains(all, one); });
+    return std::ranges::all_of(some, [&](const std::string& one) {
+ // Whether a step is refused is known only afterwards.
+ return one == "refused" || contains(all, one); });
   };
   return std::ranges::any_of(avoided_, [&](const Signature& crash) {
     return all_in(crash.sites, blame.sites) && all_in(crash.traits, blame.traits);
@@ -106,7 +108,7 @@ bool Execution::run_body(int callback, const py::Ref& argument) {
   for (size_t i = 0; i < program.steps.size(); ++i) {
     if (program.steps[i].body_of != callback) continue;
     run_step(int(i), argument);
-    if (std::exchange(is_raising, false)) return true;
+    if (std::exchange(is_raising, false)) return has_raised = true;
   }
   return false;
 }
@@ -128,6 +130,8 @@ void Execution::run_step(int index, const py::Ref& argument, Conductor* conducto
     turn.fail_at = nth > kMostAllocations && sweeps ? 0 : nth;
     if (nth > 0) turn.blame.add_trait("allocation-failure");
     if (conductor != nullptr) turn.blame.add_trait("threads");
+ if (has_raised && !step.operands.empty() && turn.operand().heritage.in_graph) {
+ turn.blame.add_trait("after-raise"); }
     play(turn);
     const bool again = sweeps && turn.position.has_failed;
     if (turn.result && failure) suspect_.push_back(std::move(turn.result));
@@ -175,7 +179,9 @@ void Execution::play(Turn& turn) {
     const bool orphaned = heritage && heritage->orphaned_by && violation.kind == Kind::use_after_free;
     fail(violation, orphaned ? *heritage->orphaned_by : turn.blame, turn.index);
   }
-  if (turn.step.name() != "create") everything.add(turn.blame);
+  // A starved program has run clean without starvation first, so only its starved steps count.
+  const bool counts = program.is_starved() ? turn.step.fail_allocation != 0 : turn.step.name() != "create";
+  if (counts) everything.add(turn.blame);
 }
 
 void Execution::tear_down() {

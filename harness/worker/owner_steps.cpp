@@ -28,7 +28,7 @@ Blame blame_for_orphan(Turn& turn, const Handle& victim) {
       if (owner.runtime->pins_exports) {
         blame.add_site(link.importer);
       } else {
-        blame.add_trait(turn.stage.route_trait(link.route));
+        blame.add_trait(turn.stage.trait("via", link.route));
       }
     }
   }
@@ -72,6 +72,7 @@ void follow(Turn& turn, Relative& relative, const Relative& owner) {
     throw Violation{Kind::wrong_value, "wrong-shape", text("`{}` changed another tensor", name)};
   }
   start_shadow(handle, *relative.after);
+  if (name == "move") handle.heritage.quirks.push_back(turn.stage.trait("after", name));
   if (!relative.contents || (is_owner && (name == "resize" || name == "replace"))) return;
   if (is_owner) relative.contents->shape = relative.after->shape;
   expect_contents(handle, *relative.contents, turn.step);

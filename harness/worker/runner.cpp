@@ -11,6 +11,9 @@
 namespace tensorsan {
 namespace {
 
+// One run of a starved program repeats its exchange a hundred times or so.
+constexpr int kStarvedRuns = 6;
+
 class Runner {
  public:
   Runner(Stage& stage, const Program& program, std::span<const Signature> avoided)
@@ -86,7 +89,7 @@ class Runner {
       take_readings(end);
       for (size_t i = 0; i < total.size(); ++i) total[i] += end[i] - start[i];
       return total;
-    });
+    }, program_.is_starved() ? kStarvedRuns : kConvincingRuns);
     stage_.outcome.refusal = refusal_.data();
     if (!drift || failed() || (drift->counter == 0 && drift->per_run < 0)) return;
     names_the_leak_ = true;
@@ -121,6 +124,12 @@ class Runner {
 
 void run_program(Stage& stage, const Program& program, std::span<const Signature> avoided,
                  bool with_history) {
+  if (program.is_starved()) {
+    Program fed = program;
+    for (Step& step : fed.steps) step.fail_allocation = 0;
+    Runner(stage, fed, avoided).run(with_history);
+    if (stage.outcome.failure) return;
+  }
   Runner(stage, program, avoided).run(with_history);
 }
 

@@ -29,8 +29,8 @@ std::string_view Stage::site(const Runtime& runtime, std::string_view action,
   return action_of(runtime, action, route).site;
 }
 
-std::string_view Stage::route_trait(std::string_view route) {
-  return route_traits_.try_emplace(route, text("via-{}", route)).first->second;
+std::string_view Stage::trait(std::string_view prefix, std::string_view word) {
+  return *traits_.insert(text("{}-{}", prefix, word)).first;
 }
 
 Tally& Stage::tally(const Runtime& runtime, std::string_view action, std::string_view route) {

@@ -18,7 +18,8 @@ class Stage {
 
   // "library:action" in storage that lasts; empty for the native runtime, which is never blamed.
   std::string_view site(const Runtime& runtime, std::string_view action, std::string_view route = {});
-  std::string_view route_trait(std::string_view route);
+  // Such as "via-dlpack", in storage that lasts.
+  std::string_view trait(std::string_view prefix, std::string_view word);
   Tally& tally(const Runtime& runtime, std::string_view action, std::string_view route);
   void note(std::string_view topic, const Runtime& runtime, const std::string& sentence);
   void watch_type_of(PyObject* object);
@@ -41,7 +42,7 @@ class Stage {
   Action& action_of(const Runtime& runtime, std::string_view action, std::string_view route);
 
   std::map<std::tuple<const Runtime*, std::string_view, std::string_view>, Action> actions_;
-  std::map<std::string_view, std::string> route_traits_;
+  std::set<std::string> traits_;
   std::set<std::pair<std::string_view, const Runtime*>> noted_;
 };
 

@@ -101,6 +101,8 @@ class Loader:
         loaded += [(_named_library(spec), spec) for spec in named]
         self.adapters = [adapter for adapter, _ in loaded if isinstance(adapter, Adapter)]
         for adapter in self.adapters:
+            if self._request["prepares_vjp"] and hasattr(adapter, "prepare_vjp"):
+                adapter.prepare_vjp()
             if "on_device_thread" in adapter.abilities():
                 _support.device_thread = adapter.on_device_thread  # type: ignore[attr-defined]
             elif adapter.name == "torch":

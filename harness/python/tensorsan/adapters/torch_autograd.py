@@ -1,6 +1,7 @@
 """The autograd operations of the PyTorch adapter."""
 
 import contextlib
+import importlib
 from collections.abc import Callable
 from typing import Any
 
@@ -70,16 +71,21 @@ def _run_backward(output: Any, gradient: Any, retain: bool) -> None:
 
 
 class Autograd:
-    _lacks: tuple[str, ...] = ()
+    _lacks: tuple[str, ...] = ("vjp",)
     _scopes_entered = False
 
     def _prepare_autograd(self) -> None:
-        if not hasattr(getattr(torch, "func", None), "vjp"):
-            self._lacks += ("vjp",)
         if hasattr(torch._C, "_acc"):
             torch.utils.backend_registration._setup_privateuseone_for_python_backend("fake")
         else:
             self._lacks += ("on_device_thread",)
+
+    def prepare_vjp(self) -> None:
+        """Imports what the first call would. Making that call would start threads."""
+        with contextlib.suppress(ImportError):
+            for module in ("func", "_dynamo", "fx.experimental.symbolic_shapes"):
+                importlib.import_module(f"torch.{module}")
+            self._lacks = tuple(name for name in self._lacks if name != "vjp")
 
     def on_device_thread(self, work: Callable[[], None]) -> None:
         output = _OnDeviceThread.apply(torch.zeros(1, requires_grad=True), work)
