@@ -6,6 +6,7 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 build_root=${TENSORSAN_BUILD_ROOT:-$root/build}
 environment=$build_root/environment
 build=$build_root/pinned
+export TENSORSAN_CACHE=${TENSORSAN_CACHE:-$build_root/cache}
 
 fail() {
   echo "tensorsan: $*" >&2
@@ -55,7 +56,7 @@ sys.exit(not os.path.exists(sysconfig.get_path("include") + "/Python.h"))' ||
   echo "tensorsan: no micromamba, mamba or conda; installing a venv with pip (once)" >&2
   quietly "create a venv" "$python" -m venv "$environment"
   quietly "install ci/requirements.txt" \
-    "$environment/bin/python" -m pip install --no-compile -r "$root/ci/requirements.txt"
+    "$environment/bin/python" -m pip install -r "$root/ci/requirements.txt"
 }
 
 ensure_environment() {

@@ -35,3 +35,10 @@ add_executable(tensorsan ${cli_sources})
 target_link_libraries(tensorsan PRIVATE tensorsan_report)
 set_target_properties(tensorsan PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${TENSORSAN_BIN_DIR}")
 add_dependencies(tensorsan tensorsan_worker tensorsan_files)
+
+# The bridges are compiled at run time, for the tested environment. This target is never built; it
+# gives the linter their flags.
+add_library(tensorsan_bridges OBJECT EXCLUDE_FROM_ALL bridges/pybind11_bridge.cpp
+  bridges/libtorch_bridge.cpp)
+target_link_libraries(tensorsan_bridges PRIVATE tensorsan_warnings Python::Module)
+target_include_directories(tensorsan_bridges SYSTEM PRIVATE "${Python_SITEARCH}/torch/include")

@@ -22,12 +22,17 @@ void collect(Draft& draft) {
 
 void keep(Draft& draft) {
   Random& random = draft.random;
-  const auto kept = draft.pick(Sort::tensor);
+  auto kept = random.one_in(3) ? std::nullopt : draft.pick_tensor_that_can("keep");
+  if (!kept) kept = draft.pick(Sort::tensor);
   if (!kept) return;
-  if (random.one_in(2)) draft.add("tag", {*kept});
+  if (!random.one_in(4)) draft.add("tag", {*kept});
   Step& step = draft.add("keep", {*kept});
   step.set("by", random.below(step.operation->parameters[0].words.size()));
-  if (random.one_in(2)) draft.add(random.pick({"drop", "cycle"}), {*kept});
+  const DraftHandle keeper = draft.made();
+  // A second owner matters once the first has gone, so the rest of the story usually follows.
+  if (!random.one_in(4)) draft.add(random.pick({"drop", "cycle"}), {*kept});
+  if (!random.one_in(3)) collect(draft);
+  if (!random.one_in(3)) draft.add("recall", {keeper});
 }
 
 void recall(Draft& draft) {

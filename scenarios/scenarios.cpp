@@ -18,33 +18,34 @@ std::vector<Scenario> make_scenarios() {
   std::vector<Move> with_quirks = everyday;
   with_quirks.push_back({crafted_share, 4});
 
+  // Starving costs as much as a hundred plain programs, and ending an interpreter a thousand.
   // clang-format off
   return {
-    {"sharing", "Views, every route, kernels and drops in any order.", 300, opening, everyday},
-    {"owners", "Owners resized, replaced, moved and closed under live views.", 150, opening,
+    {"sharing", "Views, every route, kernels and drops in any order.", 1500, opening, everyday},
+    {"owners", "Owners resized, replaced, moved and closed under live views.", 750, opening,
      {{share, 8}, {change_owner, 6}, {create, 3}, {view, 2}, {kernel, 2}, {drop, 2}, {capsule, 1}},
      24},
-    {"descriptors", "Unusual but well-formed DLPack exports, and ones that must be refused.", 100,
+    {"descriptors", "Unusual but well-formed DLPack exports, and ones that must be refused.", 500,
      opening,
      {{crafted_share, 6}, {create, 3}, {view, 3}, {share, 3}, {kernel, 2}, {drop, 2}, {capsule, 1}},
      24, nullptr, "craft"},
-    {"collector", "Cycles, hidden owners, finalizers, and collections inside steps.", 100, opening,
+    {"collector", "Cycles, hidden owners, finalizers, and collections inside steps.", 500, opening,
      {{collect, 4}, {keep, 4}, {recall, 3}, {share, 4}, {create, 2}, {cycle, 3}, {drop, 2},
       {finalize, 2}, {capsule, 1}, {kernel, 1}},
      24, inject_collections},
-    {"autograd", "Forward and backward over shared parameters, with generated hooks.", 80,
+    {"autograd", "Forward and backward over shared parameters, with generated hooks.", 500,
      {{parameter, 1}},
      {{forward, 6}, {backward, 4}, {hook, 4}, {unhook, 1}, {inspect, 2}, {parameter, 1}, {share, 2},
       {drop, 2}, {collect, 1}, {cycle, 1}},
      28, inject_collections, "backward"},
-    {"threads", "Sharing and letting go on Python, native and autograd threads.", 60, opening,
+    {"threads", "Sharing and letting go on Python, native and autograd threads.", 300, opening,
      {{share, 8}, {create, 1}, {capsule, 2}, {view, 2}, {drop, 3}, {kernel, 2}, {moves::write, 1},
       {collect, 1}, {cycle, 1}},
      12, spread_over_threads},
-    {"starvation", "Each allocation of a DLPack exchange fails in turn.", 3, opening, handing_over, 8,
+    {"starvation", "Each allocation of a DLPack exchange fails in turn.", 15, opening, handing_over, 8,
      starve_one_exchange},
     {"endings", "Exit and fork with live shares.", 1, opening, handing_over, 32, end_process},
-    {"native", "Our own producer and consumer alone: must never give a finding.", 10, opening,
+    {"native", "Our own producer and consumer alone: must never give a finding.", 50, opening,
      with_quirks, 40, nullptr, {}, "native"},
   };
   // clang-format on

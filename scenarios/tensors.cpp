@@ -90,7 +90,8 @@ void write(Draft& draft) {
 
 void change_owner(Draft& draft) {
   Random& random = draft.random;
-  const std::string_view name = random.pick({"resize", "resize", "replace", "move", "relayout", "close"});
+  const std::string_view name =
+      random.pick({"resize", "resize", "replace", "move", "relayout", "close"});
   // Mostly one whose memory is in other hands, since that is where a change can do harm.
   const bool any = random.one_in(4);
   const auto owner = draft.pick(Sort::tensor, [&](const DraftHandle& handle) {

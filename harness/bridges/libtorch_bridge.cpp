@@ -101,8 +101,9 @@ Tensor from_blob(const py::object& capsule) {
     };
     const auto owner = std::shared_ptr<void>(nullptr, release);
     at::Tensor tensor = at::from_blob(
-        static_cast<char*>(given.data) + given.byte_offset, at::IntArrayRef(given.shape, given.ndim),
-        strides, [owner](void*) {}, at::TensorOptions().dtype(at::toScalarType(given.dtype)));
+        static_cast<char*>(given.data) + given.byte_offset,
+        at::IntArrayRef(given.shape, given.ndim), strides, [owner](void*) {},
+        at::TensorOptions().dtype(at::toScalarType(given.dtype)));
     *armed = true;
     return tensor;
   });
@@ -186,16 +187,20 @@ PYBIND11_MODULE(tensorsan_libtorch, module) {
   using Axis = int64_t;
   derive<Axis, int64_t, int64_t, int64_t>(
       bound, "slice", [](auto& value, auto... arguments) { return value.slice(arguments...); });
-  derive<Axis, int64_t>(bound, "index", [](auto& value, Axis axis, int64_t at) { return value.select(axis, at); });
+  derive<Axis, int64_t>(bound, "index",
+                        [](auto& value, Axis axis, int64_t at) { return value.select(axis, at); });
   derive<Axis>(bound, "flip", [](auto& value, Axis axis) { return value.flip({axis}); });
-  derive<Axis, Axis>(bound, "transpose", [](auto& value, Axis one, Axis other) { return value.transpose(one, other); });
+  derive<Axis, Axis>(bound, "transpose",
+                     [](auto& value, Axis one, Axis other) { return value.transpose(one, other); });
   derive<Extents>(bound, "broadcast", [](auto& value, auto& shape) { return value.expand(shape); });
   derive<Extents>(bound, "reshape", [](auto& value, auto& shape) { return value.reshape(shape); });
   derive<>(bound, "conjugate", [](auto& value) { return value.conj(); });
   derive<>(bound, "negate", [](auto& value) { return value._neg_view(); });
   derive<>(bound, "imag", [](auto& value) { return at::imag(value); });
   derive<>(bound, "copy", [](auto& value) { return value.clone(); });
-  derive<py::object>(bound, "convert", [](auto& value, auto& dtype) { return value.to(scalar_type(dtype), false, true); });
+  derive<py::object>(bound, "convert", [](auto& value, auto& dtype) {
+    return value.to(scalar_type(dtype), false, true);
+  });
   derive<std::string>(bound, "compute", [](auto& value, auto& kernel) {
     return kernel == "sum" ? value.sum() : value.add(value);
   });

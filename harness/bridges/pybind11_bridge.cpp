@@ -27,14 +27,16 @@ struct Holder {
 };
 
 Holder over(const py::buffer_info& info) {
-  return {info.ptr, info.itemsize, info.format, info.shape, info.strides, info.readonly, {}, {}, {}};
+  return {info.ptr, info.itemsize, info.format, info.shape, info.strides, info.readonly, {}, {},
+          {}};
 }
 
 Holder create(const std::string& format, const Extents& shape, const std::string& bytes) {
   const auto item_size = py::module_::import("struct").attr("calcsize")(format).cast<py::ssize_t>();
   const std::shared_ptr<char[]> own(new char[bytes.size()]);
   std::memcpy(own.get(), bytes.data(), bytes.size());
-  return {own.get(), item_size, format, shape, py::detail::c_strides(shape, item_size), false, own, {}, {}};
+  return {own.get(), item_size, format, shape, py::detail::c_strides(shape, item_size),
+          false,     own,       {},     {}};
 }
 
 Holder from_buffer(const py::buffer& source) {
@@ -60,7 +62,8 @@ py::array to_array(const py::object& self) {
   py::object base = self;
   if (holder.own) {
     auto share = std::make_unique<std::shared_ptr<char[]>>(holder.own);
-    base = py::capsule(share.get(), [](void* kept) { delete static_cast<std::shared_ptr<char[]>*>(kept); });
+    base = py::capsule(share.get(),
+                       [](void* kept) { delete static_cast<std::shared_ptr<char[]>*>(kept); });
     [[maybe_unused]] const auto* owned_by_capsule = share.release();
   }
   py::array array(py::dtype(describe(holder)), holder.shape, holder.strides, holder.data, base);
@@ -87,8 +90,10 @@ PYBIND11_MODULE(tensorsan_pybind11, module, py::mod_gil_not_used()) {
 #else
 PYBIND11_MODULE(tensorsan_pybind11, module) {
 #endif
-  module.attr("pybind11_version") = py::str("{}.{}.{}").format(
-      PYBIND11_VERSION_HEX >> 24, PYBIND11_VERSION_HEX >> 16 & 255, PYBIND11_VERSION_HEX >> 8 & 255);
+  module.attr("pybind11_version") =
+      py::str("{}.{}.{}")
+          .format(PYBIND11_VERSION_HEX >> 24, PYBIND11_VERSION_HEX >> 16 & 255,
+                  PYBIND11_VERSION_HEX >> 8 & 255);
   py::class_<Holder>(module, "Holder", py::buffer_protocol(), py::dynamic_attr())
       .def_static("create", create)
       .def_static("from_buffer", from_buffer)

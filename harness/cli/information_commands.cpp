@@ -19,8 +19,9 @@ std::string arguments_of(const Operation& operation) {
   if (operation.has_shape) line += " shape=AxB";
   for (const Parameter& parameter : operation.parameters) {
     const std::string values = parameter.name == "dtype" ? "TYPE"
-                               : parameter.words.empty() ? text("{}..{}", parameter.low, parameter.high)
-                                                         : join(parameter.words, "|");
+                               : parameter.words.empty()
+                                   ? text("{}..{}", parameter.low, parameter.high)
+                                   : join(parameter.words, "|");
     line += text(" {}={}", parameter.name, values);
   }
   return line;
@@ -30,7 +31,8 @@ void try_exchange(Zygote& zygote) {
   const Result result = Worker(zygote).run(
       parse_program("tensorsan 1\nt0 = create native\nt1 = share t0 to=native\nread t1\nend"));
   if (result.failure || result.steps == 0) {
-    throw InputError("a worker cannot run a program: " + (result.failure ? result.failure->title : result.refusal));
+    throw InputError("a worker cannot run a program: " +
+                     (result.failure ? result.failure->title : result.refusal));
   }
 }
 
@@ -38,8 +40,10 @@ void try_exchange(Zygote& zygote) {
 
 Status list_command(const Options&) {
   print("Scenarios");
-  for (const Scenario& scenario : all_scenarios()) print(text("  {:<13}{}", scenario.name, scenario.summary));
-  print("\nRuntimes\n  native " + join(kBuiltInRuntimes, " ") + "\n  and through --with: jax.numpy pyarrow, or your own");
+  for (const Scenario& scenario : all_scenarios())
+    print(text("  {:<13}{}", scenario.name, scenario.summary));
+  print("\nRuntimes\n  native " + join(kBuiltInRuntimes, " ") +
+        "\n  and through --with: jax.numpy pyarrow, or your own");
   print("\nOperations");
   for (const Operation& operation : all_operations()) {
     print(text("  {}{}\n      {}", operation.name, arguments_of(operation), operation.summary));
@@ -48,8 +52,8 @@ Status list_command(const Options&) {
   for (const DType& dtype : all_dtypes()) dtypes.push_back(dtype.name);
   print("\nTypes\n  " + join(dtypes, " ") + "\n\nKnown upstream bugs");
   for (const KnownBug& bug : known_bugs()) {
-    print(text("  {} ({} from {}, before {})\n      {} {}", bug.name, bug.library, bug.from, bug.until,
-               bug.title, bug.link));
+    print(text("  {} ({} from {}, before {})\n      {} {}", bug.name, bug.library, bug.from,
+               bug.until, bug.title, bug.link));
   }
   return Status::clean;
 }
@@ -61,14 +65,18 @@ Status doctor_command(const Options& options) {
     print(text("sanitizer {}: {}", kSanitizerNames[int(sanitizer)],
                runtime.empty() ? "missing; install compiler-rt, or GCC's runtime" : runtime));
   }
-  print("symbolizer: " + (symbolizer().empty() ? "missing, so stacks have no names; install llvm or binutils" : symbolizer()));
+  print("symbolizer: " + (symbolizer().empty()
+                              ? "missing, so stacks have no names; install llvm or binutils"
+                              : symbolizer()));
   Setup setup = {options.python(), options.sanitizer.value_or(Sanitizer::address)};
-  for (const std::string& library : options.libraries) setup.libraries.push_back(library_spec(library));
+  for (const std::string& library : options.libraries)
+    setup.libraries.push_back(library_spec(library));
   print("interpreter: " + launch_for(setup).arguments[0]);
   Zygote zygote(setup, terminal::print_status);
   terminal::print_environment(zygote.hello);
   for (const RuntimeInfo& runtime : zygote.hello.runtimes) {
-    print(text("runtime {}: {} types; offers {}", runtime.name, runtime.dtypes.size(), join(runtime.offers, ", ")));
+    print(text("runtime {}: {} types; offers {}", runtime.name, runtime.dtypes.size(),
+               join(runtime.offers, ", ")));
   }
   for (const Scenario& scenario : all_scenarios()) {
     const bool works = is_supported(scenario, zygote.hello.runtimes);

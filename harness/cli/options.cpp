@@ -55,6 +55,8 @@ constexpr Flag kFlags[] = {
    [](Options& into, std::string_view word) { into.pythons.emplace_back(word); }},
   {"with", "LIBRARY", "add a module, an adapter file or a C library; may be repeated",
    [](Options& into, std::string_view word) { into.libraries.emplace_back(word); }},
+  {"scenario", "NAME", "search with this scenario only; may be repeated",
+   [](Options& into, std::string_view word) { into.scenarios.emplace_back(word); }},
   {"seed", "N", "fixes the programs (default: random)",
    [](Options& into, std::string_view word) { into.seed = whole_number(word, 0, kLargestNumber); }},
   {"time", "90s|10m|8h", "how long to search, start-up aside",
@@ -92,7 +94,8 @@ void take(const Flag& flag, std::string_view value, Options& options) {
     if (value.empty() && !flag.value.empty()) throw InputError(std::string(flag.value));
     flag.take(options, value);
   } catch (const InputError& wanted) {
-    throw InputError(text("--{} takes {}, not `{}`", flag.name, wanted.what(), printable(value, 40)));
+    throw InputError(
+        text("--{} takes {}, not `{}`", flag.name, wanted.what(), printable(value, 40)));
   }
 }
 
@@ -132,7 +135,8 @@ Options parse_options(std::span<char*> arguments, std::string_view accepted) {
       take(*flag, flag->value.empty() ? "" : optarg, options);
     } else {
       // Abbreviations are refused too: a later option could make them ambiguous.
-      throw InputError(text("unknown option {}; see `tensorsan {} --help`", printable(typed, 40), arguments[0]));
+      throw InputError(
+          text("unknown option {}; see `tensorsan {} --help`", printable(typed, 40), arguments[0]));
     }
   }
   options.operands.insert(options.operands.end(), arguments.begin() + optind, arguments.end());

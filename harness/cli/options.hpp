@@ -13,6 +13,7 @@ struct Options {
   std::vector<std::string> operands;
   std::vector<std::string> pythons;
   std::vector<std::string> libraries;
+  std::vector<std::string> scenarios;
   std::optional<uint64_t> seed;
   std::optional<double> seconds;
   std::optional<uint64_t> programs;

@@ -18,19 +18,23 @@ constexpr double kMinimizeSeconds = 300;
 
 std::unique_ptr<Zygote> start_for(const Program& program, const Options& options,
                                   const std::string& python) {
-  const Sanitizer sanitizer = options.sanitizer.value_or(program.sanitizer.value_or(Sanitizer::address));
+  const Sanitizer sanitizer =
+      options.sanitizer.value_or(program.sanitizer.value_or(Sanitizer::address));
   const Setup setup = setup_for(program, python, sanitizer);
   for (const std::string& name : program.runtimes()) {
     if (name != "native" && !contains(setup.built_in, name) && setup.libraries.empty()) {
-      throw InputError(text("{}: unknown runtime `{}`; a `with` line would load it", options.operands[0], name));
+      throw InputError(
+          text("{}: unknown runtime `{}`; a `with` line would load it", options.operands[0], name));
     }
   }
   auto zygote = std::make_unique<Zygote>(setup, terminal::print_status);
   const Hello& hello = zygote->hello;
   for (const std::string& name : program.runtimes()) {
-    if (std::ranges::find(hello.runtimes, name, &RuntimeInfo::name) != hello.runtimes.end()) continue;
+    if (std::ranges::find(hello.runtimes, name, &RuntimeInfo::name) != hello.runtimes.end())
+      continue;
     const auto reason = hello.skipped.find(name);
-    throw InputError(text("{} needs the runtime {}, which did not load{}", options.operands[0], name,
+    throw InputError(text("{} needs the runtime {}, which did not load{}", options.operands[0],
+                          name,
                           reason == hello.skipped.end() ? "" : ": " + printable(reason->second)));
   }
   terminal::print_environment(hello);
@@ -41,7 +45,8 @@ std::unique_ptr<Zygote> start_for(const Program& program, const Options& options
 Result run_once(Zygote& zygote, const Program& program) {
   Result result = Worker(zygote).run(program);
   if (!result.failure && (result.was_cut_short || result.steps == 0)) {
-    throw InputError(result.was_cut_short ? "interrupted" : "nothing was tested: " + printable(result.refusal));
+    throw InputError(result.was_cut_short ? "interrupted"
+                                          : "nothing was tested: " + printable(result.refusal));
   }
   return result;
 }
@@ -60,7 +65,8 @@ Summary summary_of(const Zygote& zygote, const Finding& finding, double seconds)
 
 std::string replay_line(const std::string& path, const std::string& python) {
   const char* launcher = std::getenv("TENSORSAN_COMMAND");
-  return text("{} replay {}{}", shell_quote(launcher != nullptr ? launcher : program_invocation_name),
+  return text("{} replay {}{}",
+              shell_quote(launcher != nullptr ? launcher : program_invocation_name),
               shell_quote(path), python.empty() ? "" : " --python " + shell_quote(python));
 }
 
@@ -83,7 +89,8 @@ Status replay_command(const Options& options) {
       terminal::print(text("passed {0} times of {0}{1}", finding.attempts,
                            refusal.empty() ? "" : "; " + printable(refusal)));
     }
-    if (store && status == Status::clean) store->save(summary_of(*zygote, finding, clock.seconds()));
+    if (store && status == Status::clean)
+      store->save(summary_of(*zygote, finding, clock.seconds()));
     if (finding.reproduced > 0) status = Status::found;
     table += text("\n{}  {:>3}/{}  {}", finding.reproduced > 0 ? "fails " : "passes",
                   finding.reproduced, finding.attempts, python);
@@ -98,7 +105,8 @@ Status minimize_command(const Options& options) {
   const auto store = options.out.empty() ? std::nullopt : std::optional<Store>(options.out);
   const auto zygote = start_for(program, options, options.python());
   const Stopwatch clock;
-  const Finding finding = triage(*zygote, {{}, program}, options.seconds.value_or(kMinimizeSeconds));
+  const Finding finding =
+      triage(*zygote, {{}, program}, options.seconds.value_or(kMinimizeSeconds));
   if (finding.reproduced == 0) {
     throw InputError(text("{} does not fail here, so there is nothing to minimise", path.string()));
   }
@@ -110,8 +118,8 @@ Status minimize_command(const Options& options) {
     write_atomically(smaller, reproducer_text(finding));
   }
   terminal::print_finding(finding, replay_line(smaller, options.python()));
-  terminal::print(text("\n{} steps became {}: {}", program.steps.size(), finding.program.steps.size(),
-                       smaller.string()));
+  terminal::print(text("\n{} steps became {}: {}", program.steps.size(),
+                       finding.program.steps.size(), smaller.string()));
   return Status::clean;
 }
 

@@ -25,7 +25,8 @@ constexpr int kMostDefaultJobs = 8;
 // Stores each finding before it shows it.
 class Recorder : public SearchObserver {
  public:
-  explicit Recorder(const Options& options) : store_(options.out.empty() ? "tensorsan-out" : options.out) {}
+  explicit Recorder(const Options& options)
+      : store_(options.out.empty() ? "tensorsan-out" : options.out) {}
 
   void on_progress(const Summary& summary) override {
     terminal::show_progress(summary);
@@ -93,10 +94,40 @@ std::vector<const Scenario*> named_scenarios(const std::vector<std::string>& nam
   for (const std::string& name : names) {
     scenarios.push_back(find_scenario(name));
     if (scenarios.back() == nullptr) {
-      throw InputError(text("unknown scenario `{}`; `tensorsan list` shows them", printable(name, 40)));
+      throw InputError(
+          text("unknown scenario `{}`; `tensorsan list` shows them", printable(name, 40)));
     }
   }
   return scenarios;
+}
+
+bool is_mixed(const Scenario& scenario) { return scenario.only_runtime.empty(); }
+
+// With none named, takes every scenario that works here.
+void choose_scenarios(Mix& mix, bool for_one_library) {
+  const bool takes_all = mix.scenarios.empty();
+  for (const Scenario& scenario : all_scenarios()) {
+    if (is_supported(scenario, mix.runtimes)) {
+      if (takes_all && (is_mixed(scenario) || !for_one_library)) mix.scenarios.push_back(&scenario);
+    } else if (contains(mix.scenarios, &scenario)) {
+      throw InputError(text("the scenario {} needs PyTorch, which is not loaded", scenario.name));
+    } else if (takes_all && !for_one_library) {
+      terminal::print(text("skipped the scenario {}: it needs PyTorch", scenario.name));
+    }
+  }
+}
+
+Status search(const Options& options, const Setup& setup, SearchPlan plan, bool checks_rules) {
+  launch_for(setup);  // A missing interpreter is reported before anything is written.
+  Recorder recorder(options);
+  terminal::print(text("seed {}", plan.seed));
+  Zygote zygote(setup, terminal::print_status);
+  Summary summary = start_summary(zygote, plan);
+  choose_scenarios(plan.mix, checks_rules);
+  Search searching(zygote, plan, summary, recorder);
+  if (checks_rules) check_rules(zygote, plan.mix.runtimes.back(), searching, summary);
+  searching.run();
+  return recorder.finish(summary);
 }
 
 }  // namespace
@@ -105,49 +136,22 @@ Status run_command(const Options& options) {
   SearchPlan plan = plan_from(options, kRunSeconds);
   plan.mix.scenarios = named_scenarios(options.operands);
   Setup setup = setup_from(options, options.libraries);
-  const auto is_native_only = [](const Scenario* scenario) { return scenario->only_runtime == "native"; };
-  if (!options.operands.empty() && std::ranges::all_of(plan.mix.scenarios, is_native_only)) {
+  const auto needs_libraries = [](const Scenario* scenario) { return is_mixed(*scenario); };
+  if (!options.operands.empty() && std::ranges::none_of(plan.mix.scenarios, needs_libraries)) {
     setup.built_in.clear();
   }
   setup.prepares_vjp = options.operands.empty() || contains(options.operands, "autograd");
-  Recorder recorder(options);
-  terminal::print(text("seed {}", plan.seed));
-  Zygote zygote(setup, terminal::print_status);
-  Summary summary = start_summary(zygote, plan);
-  for (const Scenario& scenario : all_scenarios()) {
-    const bool is_named = contains(plan.mix.scenarios, &scenario);
-    if (is_supported(scenario, plan.mix.runtimes)) {
-      if (options.operands.empty()) plan.mix.scenarios.push_back(&scenario);
-    } else if (is_named) {
-      throw InputError(text("the scenario {} needs PyTorch, which did not load", scenario.name));
-    } else if (options.operands.empty()) {
-      terminal::print(text("skipped the scenario {}: it needs PyTorch", scenario.name));
-    }
-  }
-  Search(zygote, plan, summary, recorder).run();
-  return recorder.finish(summary);
+  return search(options, setup, plan, false);
 }
 
 Status check_command(const Options& options) {
   SearchPlan plan = plan_from(options, kCheckSeconds);
   plan.minimize_seconds = kCheckMinimizeSeconds;
+  plan.mix.scenarios = named_scenarios(options.scenarios);
   Setup setup = setup_from(options, options.operands);
-  // Python's own buffers stay, as owners whose release needs the interpreter.
+  // One of Python's own buffers stays, as an owner whose release needs the interpreter.
   setup.built_in = {"bytearray"};
-  Recorder recorder(options);
-  terminal::print(text("seed {}", plan.seed));
-  Zygote zygote(setup, terminal::print_status);
-  Summary summary = start_summary(zygote, plan);
-  for (const Scenario& scenario : all_scenarios()) {
-    if (scenario.only_runtime.empty() && is_supported(scenario, plan.mix.runtimes)) {
-      plan.mix.scenarios.push_back(&scenario);
-    }
-  }
-  const RuntimeInfo& tested = plan.mix.runtimes.back();
-  Search search(zygote, plan, summary, recorder);
-  check_rules(zygote, tested, search, summary);
-  search.run();
-  return recorder.finish(summary);
+  return search(options, setup, plan, true);
 }
 
 }  // namespace tensorsan

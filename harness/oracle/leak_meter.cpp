@@ -4,7 +4,6 @@
 
 namespace tensorsan {
 
-
 std::optional<Drift> find_steady_drift(Readings before, Readings after,
                                        const std::function<Readings()>& rerun, int runs) {
   std::vector<Drift> suspects;

@@ -22,6 +22,7 @@ struct Drift {
 // and again, and reports a counter only if it moves the same way in every run.
 // `rerun` gives the readings after one more run.
 std::optional<Drift> find_steady_drift(Readings before, Readings after,
-                                       const std::function<Readings()>& rerun, int runs = kConvincingRuns);
+                                       const std::function<Readings()>& rerun,
+                                       int runs = kConvincingRuns);
 
 }  // namespace tensorsan

@@ -28,6 +28,11 @@ auto* const tsan_acquire = find<void(const void*)>("__tsan_acquire");
 auto* const allocated_begin = find<uintptr_t(uintptr_t)>("__sanitizer_get_allocated_begin");
 auto* const allocated_size = find<size_t(uintptr_t)>("__sanitizer_get_allocated_size");
 
+// ASan also answers with a block that is merely near, such as one beside a fresh mapping.
+std::optional<Span> if_around(const Span& block, uintptr_t address) {
+  return block.contains({address, address + 1}) ? std::optional(block) : std::nullopt;
+}
+
 }  // namespace
 
 Sanitizer active() {
@@ -39,7 +44,7 @@ std::optional<Span> heap_block(uintptr_t address) {
   if (active() == Sanitizer::none) return std::nullopt;
   if (allocated_begin != nullptr) {
     if (const uintptr_t begin = allocated_begin(address); begin != 0) {
-      return Span{begin, begin + allocated_size(begin)};
+      return if_around({begin, begin + allocated_size(begin)}, address);
     }
     if (active() == Sanitizer::thread) return std::nullopt;
   }
@@ -49,7 +54,7 @@ std::optional<Span> heap_block(uintptr_t address) {
   auto* const locate = asan_locate != nullptr ? asan_locate : tsan_locate;
   const char* kind = locate(address, name.data(), name.size(), &begin, &size);
   if (kind == nullptr || std::string_view(kind) != "heap") return std::nullopt;
-  return Span{begin, begin + size};
+  return if_around({begin, begin + size}, address);
 }
 
 Poison poison_in(const Span& span) {

@@ -12,7 +12,8 @@ namespace tensorsan {
 // Holds every value that programs write exactly. An opaque element's bytes are packed into one.
 using Number = std::complex<double>;
 
-// Equal to everything: a value that the language leaves open, such as a bool that is not 0 or 1.
+// Equal to everything: a value that the language leaves open, such as a bool that is not 0 or 1, or
+// one that a double cannot hold.
 inline constexpr Number kUnknown = {1.7e308, -1.7e308};
 
 // A tensor's logical values, in row-major order.

@@ -54,7 +54,7 @@ Step& Draft::add(std::string_view operation, std::initializer_list<DraftHandle> 
     result.id = step.result = next_handle_++;
     result.sort = step.operation->result;
     result.made_by = step.name();
- result.is_shared = false;
+    result.is_shared = false;
     live_.push_back(result);
   }
   return step;

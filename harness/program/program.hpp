@@ -86,7 +86,7 @@ struct Program {
   std::vector<Step> steps;
 
   bool is_threaded() const;
- bool is_starved() const;
+  bool is_starved() const;
   int handle_count() const;
   std::vector<std::string> runtimes() const;
   bool operator==(const Program&) const = default;

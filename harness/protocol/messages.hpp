@@ -44,10 +44,10 @@ struct Tally {
 // Ends a job. A batch stops at its first failure; Progress says how far it got.
 struct Outcome {
   std::optional<Failure> failure;
-  bool spent = false;    // The worker can take no more jobs.
-  std::string refusal;   // Why the first step that did not run was refused or skipped.
-  std::string verdict;   // From a `probe` step: "pass", "note" or "n/a", a colon and the reason.
-  std::string error;     // tensorsan itself failed.
+  bool spent = false;   // The worker can take no more jobs.
+  std::string refusal;  // Why the first step that did not run was refused or skipped.
+  std::string verdict;  // From a `probe` step: "pass", "note" or "n/a", a colon and the reason.
+  std::string error;    // tensorsan itself failed.
   std::map<std::string, std::string> notes;
   std::map<std::string, Tally> tallies;  // By "runtime:action".
 };

@@ -28,7 +28,9 @@ Json to_json(const Place& place) {
                      {"function", frame.function},
                      {"source", frame.source}});
   }
-  return {{"what", place.what}, {"step", place.step < 0 ? Json() : Json(place.step + 1)}, {"stack", stack}};
+  return {{"what", place.what},
+          {"step", place.step < 0 ? Json() : Json(place.step + 1)},
+          {"stack", stack}};
 }
 
 Json to_json(const Finding& finding) {
@@ -48,6 +50,7 @@ Json to_json(const Finding& finding) {
                 {"attempts", finding.attempts},
                 {"reproduced", finding.reproduced},
                 {"found_after_s", rounded(finding.found_after)},
+                {"program", finding.index ? Json(*finding.index) : Json()},
                 {"minimal", finding.is_minimal},
                 {"signature", failure.signature.to_text()},
                 {"places", Json::array()}};
@@ -127,7 +130,8 @@ std::filesystem::path Store::save(const Finding& finding) const {
 
 std::filesystem::path Store::save(const Summary& summary) const {
   std::filesystem::path path = folder_ / "report.json";
-  write_atomically(path, to_json(summary).dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
+  write_atomically(path,
+                   to_json(summary).dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
   return path;
 }
 

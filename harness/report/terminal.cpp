@@ -41,8 +41,10 @@ std::string short_name(const Frame& frame) {
   for (size_t at = 0; (at = function.find("(anonymous namespace)::")) != std::string::npos;) {
     function.erase(at, std::string_view("(anonymous namespace)::").size());
   }
-  const std::string where = frame.source.empty() ? module : std::filesystem::path(frame.source).filename().string();
-  return text("{} ({})", printable(function.substr(0, function.find_first_of("(<", 1)), 70), printable(where));
+  const std::string where =
+      frame.source.empty() ? module : std::filesystem::path(frame.source).filename().string();
+  return text("{} ({})", printable(function.substr(0, function.find_first_of("(<", 1)), 70),
+              printable(where));
 }
 
 std::string story_of(const Failure& failure) {
@@ -52,7 +54,8 @@ std::string story_of(const Failure& failure) {
     std::vector<std::string> frames;
     for (const Frame& frame : place.stack) {
       // Frames of the standard library and other templates say little about who called.
-      const bool generic = frame.function.starts_with("std::") || frame.function.starts_with("void std::");
+      const bool generic =
+          frame.function.starts_with("std::") || frame.function.starts_with("void std::");
       if (frames.size() < kFramesShown && !generic) frames.push_back(short_name(frame));
     }
     lines += frames.empty() ? "\n" : ", in " + join(frames, "\n      from ") + "\n";
@@ -78,7 +81,8 @@ void print_status(const std::string& status) {
 
 void print_environment(const Hello& environment) {
   std::vector<std::string> parts;
-  for (const auto& [name, version] : environment.versions) parts.push_back(name + " " + printable(version));
+  for (const auto& [name, version] : environment.versions)
+    parts.push_back(name + " " + printable(version));
   print(text("{}; sanitizer: {}", join(parts, ", "), environment.sanitizer));
   for (const auto& [name, reason] : environment.skipped) {
     print(text("skipped {}: {}", name, printable(reason)));
@@ -89,16 +93,17 @@ void show_progress(const Summary& summary) {
   if (!is_capable(STDERR_FILENO)) return;
   has_progress_line = true;
   write_all(STDERR_FILENO, text("\r\x1b[K{:.0f} s  {} programs  {} steps  {} new  {} known",
-                                summary.seconds, summary.programs, summary.steps, count_new(summary),
-                                summary.findings.size() - count_new(summary)));
+                                summary.seconds, summary.programs, summary.steps,
+                                count_new(summary), summary.findings.size() - count_new(summary)));
 }
 
 void print_rules(const std::vector<RuleResult>& rules) {
   print("\nrule  result");
   for (const RuleResult& rule : rules) {
     const std::string verdict = text("{:<4}", rule.verdict);
-    std::string line = text("{:>4}  {}  {}", rule.number,
-                            rule.verdict == "fail" ? coloured(kRed, verdict) : verdict, rule.summary);
+    std::string line =
+        text("{:>4}  {}  {}", rule.number,
+             rule.verdict == "fail" ? coloured(kRed, verdict) : verdict, rule.summary);
     if (!rule.detail.empty()) line += " - " + printable(rule.detail, 160);
     if (!rule.finding.empty()) line += text(" [{}]", rule.finding);
     print(line);
@@ -107,19 +112,22 @@ void print_rules(const std::vector<RuleResult>& rules) {
 
 void print_finding(const Finding& finding, const std::string& replay_command) {
   const Failure& failure = finding.failure;
-  const std::string label = finding.reproduced == 0 ? "UNCONFIRMED" : finding.known ? "KNOWN" : "NEW";
+  const std::string label = finding.reproduced == 0 ? "UNCONFIRMED"
+                            : finding.known         ? "KNOWN"
+                                                    : "NEW";
   const auto libraries = failure.signature.libraries();
-  std::string lines = text("\n{} {}{} [{}]\n  {}\n", coloured(label == "NEW" ? kRed : kYellow, label),
-                           kKindNames[int(failure.kind)],
-                           libraries.empty() ? "" : " in " + join(libraries, ", "), finding.id,
-                           printable(failure.title));
+  std::string lines =
+      text("\n{} {}{} [{}]\n  {}\n", coloured(label == "NEW" ? kRed : kYellow, label),
+           kKindNames[int(failure.kind)], libraries.empty() ? "" : " in " + join(libraries, ", "),
+           finding.id, printable(failure.title));
   for (size_t i = 0; i < finding.program.steps.size(); ++i) {
     lines += text("  {} {:>2}  {}\n", int(i) == failure.step ? '>' : ' ', i + 1,
                   to_text(finding.program.steps[i]));
   }
   lines += story_of(failure);
   if (const KnownBug* bug = finding.known) {
-    lines += text("  upstream: {} ({})\n", bug->title, bug->link.empty() ? "no report found" : bug->link);
+    lines += text("  upstream: {} ({})\n", bug->title,
+                  bug->link.empty() ? "no report found" : bug->link);
   }
   lines += text("  failed {} times of {}", finding.reproduced, finding.attempts);
   print(replay_command.empty() ? lines : lines + "; replay: " + replay_command);

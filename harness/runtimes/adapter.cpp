@@ -47,10 +47,12 @@ class AdapterRuntime : public Runtime {
     for (const py::Ref& name : adapter_.attribute("dtypes").items()) {
       info.dtypes.push_back(find_dtype(name.string()));
       if (info.dtypes.back() == nullptr) {
-        throw InputError(text("the adapter {} lists an unknown dtype {}", info.name, name.string()));
+        throw InputError(
+            text("the adapter {} lists an unknown dtype {}", info.name, name.string()));
       }
     }
-    for (const py::Ref& name : adapter_.attribute("offers").items()) info.offers.insert(name.string());
+    for (const py::Ref& name : adapter_.attribute("offers").items())
+      info.offers.insert(name.string());
     for (const py::Ref& name : call("abilities").items()) info.abilities.insert(name.string());
     immutable = adapter_.attribute("immutable").is_true();
     pins_exports = adapter_.attribute("pins_exports").is_true();
@@ -126,7 +128,8 @@ class AdapterRuntime : public Runtime {
     void release_natively() override {
       if (!runtime_.info.can("release")) return;
       const py::Gil gil;
-      runtime_.call("release", object_);
+      // Two handles may hold one object, and the other still needs it.
+ if (py::reference_count(object_.get()) == 1) runtime_.call("release", object_);
     }
 
    private:

@@ -42,7 +42,8 @@ TakenBuffer::TakenBuffer(const py::Ref& exporter, std::string_view request) {
                            ? find_dtype("uint8")
                            : find_buffer_dtype(buffer_.format, int(buffer_.itemsize));
   if (dtype == nullptr || buffer_.suboffsets != nullptr) return;
-  const Shape shape = plain ? Shape{buffer_.len} : Shape(buffer_.shape, buffer_.shape + buffer_.ndim);
+  const Shape shape =
+      plain ? Shape{buffer_.len} : Shape(buffer_.shape, buffer_.shape + buffer_.ndim);
   view_ = TensorView::compact(uintptr_t(buffer_.buf), *dtype, shape);
   if (!plain && buffer_.strides != nullptr) {
     view_->strides.assign(buffer_.strides, buffer_.strides + buffer_.ndim);

@@ -17,7 +17,7 @@ constexpr int kAbsurdRank = 1024;
 void require_live(const Shadow& part, std::string_view name) {
   if (part.condition() == Condition::live) return;
   const bool freed = part.condition() == Condition::freed;
-  throw Violation{freed ? Kind::use_after_free : Kind::out_of_bounds, "descriptor-freed",
+  throw Violation{freed ? Kind::use_after_free : Kind::out_of_bounds, name == "struct" ? "struct-freed" : "descriptor-freed",
                   text("the {} of a live DLPack export {}", name,
                        freed ? "was freed before its deleter ran" : "is too short"),
                   part.view().address};
@@ -114,7 +114,8 @@ std::optional<ManagedTensor> peek_capsule(PyObject* capsule) {
 ManagedTensor take_capsule(const py::Ref& capsule) {
   const auto managed = peek_capsule(capsule.get());
   if (!managed) throw Refusal{"ValueError", "not an unused DLPack capsule"};
-  PyCapsule_SetName(capsule.get(), managed->is_versioned ? "used_dltensor_versioned" : "used_dltensor");
+  PyCapsule_SetName(capsule.get(),
+                    managed->is_versioned ? "used_dltensor_versioned" : "used_dltensor");
   return *managed;
 }
 

@@ -6,7 +6,8 @@
 #include "oracle/violation.hpp"
 #include "runtimes/dlpack_consumer.hpp"
 
-// Our own exports: struct, shape and strides each in guarded memory, and every deleter call counted.
+// Our own exports: struct, shape and strides each in guarded memory, and every deleter call
+// counted.
 namespace tensorsan {
 
 struct ExportOptions {

@@ -56,8 +56,8 @@ py::Ref export_capsule(const NativeTensor& tensor, bool wants_versioned, const p
   const bool versioned = wants_versioned && !has("legacy-only");
   if (has("newer-major") && !versioned) throw Refusal{"BufferError", "no legacy form"};
   const bool copied = copy.is_none() ? has("copied") : copy.is_true();
-  const auto owner =
-      std::make_shared<NativeTensor>(copied ? compact_copy(tensor.view, tensor.view.shape) : tensor);
+  const auto owner = std::make_shared<NativeTensor>(
+      copied ? compact_copy(tensor.view, tensor.view.shape) : tensor);
   return make_capsule(export_view(owner->view, owner, {versioned, copied, tensor.quirks}),
                       has("foreign-name"));
 }
@@ -102,11 +102,10 @@ class NativeRuntime : public Runtime {
       if (dtype.dlpack) info.dtypes.push_back(&dtype);
     }
     info.offers = {"dlpack"};
-    info.abilities = {"create",      "slice",       "index",          "flip",
-                      "transpose",   "broadcast",   "reshape",        "reinterpret",
-                      "imag",        "readonly",    "craft",          "copy",
-                      "read",        "write",       "from_dlpack",    "from_buffer",
-                      "choose_version", "choose_request"};
+    info.abilities = {"create",      "slice",          "index",         "flip",  "transpose",
+                      "broadcast",   "reshape",        "reinterpret",   "imag",  "readonly",
+                      "craft",       "copy",           "read",          "write", "from_dlpack",
+                      "from_buffer", "choose_version", "choose_request"};
     takes_capsules = true;
     is_dependable = true;
   }
@@ -128,7 +127,8 @@ class NativeRuntime : public Runtime {
     } else if (step.name() == "import") {
       view = storage->imported.emplace(take_capsule(source)).reader.view();
     } else {
-      const py::Ref capsule = py::support("export")(source, step.word("version"), py::tristate(step.word("copy")));
+      const py::Ref capsule =
+          py::support("export")(source, step.word("version"), py::tristate(step.word("copy")));
       view = storage->imported.emplace(take_capsule(capsule)).reader.view();
     }
     if (!view) throw Refusal{"BufferError", "unknown version, device or type"};

@@ -26,7 +26,8 @@ void disable_numpy_cache() {
   const py::Ref table = py::support("numpy_api")();
   if (table.is_none()) return;
   auto* const* api = static_cast<PyObject***>(PyCapsule_GetPointer(table.get(), nullptr));
-  auto* handler = static_cast<Handler*>(PyCapsule_GetPointer(*api[kDefaultHandlerSlot], "mem_handler"));
+  auto* handler =
+      static_cast<Handler*>(PyCapsule_GetPointer(*api[kDefaultHandlerSlot], "mem_handler"));
   if (handler == nullptr) return PyErr_Clear();
   handler->allocate = [](void*, size_t size) {
     return points::allocation_fails() ? nullptr : std::malloc(size);

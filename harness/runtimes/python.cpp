@@ -77,7 +77,9 @@ Ref Ref::attribute(std::string_view name) const {
   return own(PyObject_GetAttr(object_, interned(name)));
 }
 
-bool Ref::has(std::string_view name) const { return PyObject_HasAttr(object_, interned(name)) == 1; }
+bool Ref::has(std::string_view name) const {
+  return PyObject_HasAttr(object_, interned(name)) == 1;
+}
 
 Ref Ref::call_with(const std::vector<Ref>& arguments) const {
   const Ref tuple = own(PyTuple_New(arguments.size()));
@@ -114,7 +116,8 @@ Ref wrap(std::string_view word) { return Ref::borrow(interned(word)); }
 
 Ref wrap(const Shape& shape) {
   Ref tuple = Ref::own(PyTuple_New(shape.size()));
-  for (size_t i = 0; i < shape.size(); ++i) PyTuple_SetItem(tuple.get(), i, wrap(shape[i]).release());
+  for (size_t i = 0; i < shape.size(); ++i)
+    PyTuple_SetItem(tuple.get(), i, wrap(shape[i]).release());
   return tuple;
 }
 

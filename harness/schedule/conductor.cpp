@@ -115,7 +115,8 @@ void Conductor::pass_baton(int from, int point) {
   }
   // Left alone, steps run whole and in the order written.
   const std::span ready(candidates.data(), count);
-  Thread next = *std::ranges::min_element(ready, {}, [&](Thread one) { return seats_[int(one)].step; });
+  Thread next =
+      *std::ranges::min_element(ready, {}, [&](Thread one) { return seats_[int(one)].step; });
   if (from != kNobody) {
     const int step = seats_[from].step;
     const Thread usual = point > 0 && is_ready(seats_[from]) ? Thread(from) : next;
@@ -131,7 +132,8 @@ void Conductor::pass_baton(int from, int point) {
 
 void Conductor::wait_for_baton(Seat& seat) {
   while (seat.baton == 0) {
-    syscall(SYS_futex, &seat.baton, FUTEX_WAIT_PRIVATE, 0, progress_.deadlocked ? nullptr : &kPatience);
+    syscall(SYS_futex, &seat.baton, FUTEX_WAIT_PRIVATE, 0,
+            progress_.deadlocked ? nullptr : &kPatience);
     if (seat.baton == 0 && expected_ == 0 && !progress_.deadlocked) relieve_sleeper();
   }
 }

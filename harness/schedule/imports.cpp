@@ -52,7 +52,8 @@ void redirect_in(const dl_phdr_info& library, std::span<const Redirection> redir
                                            &Redirection::symbol);
       if (found == redirections.end()) continue;
       const uintptr_t slot = library.dlpi_addr + relocation.r_offset;
-      if (mprotect(reinterpret_cast<void*>(slot / page * page), page, PROT_READ | PROT_WRITE) == 0) {
+      if (mprotect(reinterpret_cast<void*>(slot / page * page), page, PROT_READ | PROT_WRITE) ==
+          0) {
         *reinterpret_cast<void**>(slot) = found->replacement;
       }
     }

@@ -33,7 +33,8 @@ struct Interpreter {
 void connect(const Interpreter& interpreter);
 
 void reach(Kind kind, Need need = {});
-bool allocation_fails();
+// `is_fair`, if given, can spare the allocation whose turn it is.
+bool allocation_fails(bool (*is_fair)() = nullptr);
 
 // While it lives, the thread is running our code, which has no points.
 class Suspended {

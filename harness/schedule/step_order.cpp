@@ -23,7 +23,8 @@ std::vector<std::vector<int>> prerequisites_of(const Program& program) {
     }
     for (const int operand : step.operands) {
       std::vector<int>& users = touched_by[operand];
-      const size_t count = effect == Effect::ends ? users.size() : std::min<size_t>(users.size(), 1);
+      const size_t count =
+          effect == Effect::ends ? users.size() : std::min<size_t>(users.size(), 1);
       needed.insert(needed.end(), users.begin(), users.begin() + count);
       users.push_back(index);
     }

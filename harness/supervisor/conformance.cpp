@@ -34,7 +34,8 @@ Program program_of(std::string_view steps, const Subject& subject) {
                  ? "t0 = create LIB" + settings
                  : "t99 = create native" + settings + "\nt0 = share t99 to=LIB\ndrop t99";
     }
-    if (const size_t at = step.find("LIB"); at != step.npos) step.replace(at, 3, subject.runtime.name);
+    if (const size_t at = step.find("LIB"); at != step.npos)
+      step.replace(at, 3, subject.runtime.name);
     listing += step + "\n";
   }
   return parse_program(listing + "end");
@@ -86,7 +87,8 @@ void check_rules(Zygote& zygote, const RuntimeInfo& tested, Search& search, Summ
   const Stopwatch clock;
   size_t hangs = 0;
   for (const Rule& rule : all_rules()) {
-    RuleResult worst = {rule.number, std::string(rule.summary), "n/a", std::string(rule.why_untested)};
+    RuleResult worst = {rule.number, std::string(rule.summary), "n/a",
+                        std::string(rule.why_untested)};
     for (const RuleCase& tried : rule.cases) {
       if (hangs >= kMostHangs || search.is_stopping()) {
         if (worst.verdict == "n/a") worst.detail = "not run: the check was cut short";
@@ -105,7 +107,9 @@ void check_rules(Zygote& zygote, const RuntimeInfo& tested, Search& search, Summ
         const bool is_confirmed = std::ranges::count(summary.findings, id, &Finding::id) > 0;
         judged = {rule.number, judged.summary, is_confirmed ? "fail" : "note", failure->title, id};
       }
-      const auto rank = [](const RuleResult& one) { return std::ranges::find(kVerdicts, one.verdict); };
+      const auto rank = [](const RuleResult& one) {
+        return std::ranges::find(kVerdicts, one.verdict);
+      };
       const bool explains_better = worst.verdict == "n/a" && worst.detail.empty();
       if (rank(judged) > rank(worst) || explains_better) worst = std::move(judged);
     }

@@ -15,6 +15,7 @@ struct Candidate {
   Program program;
   std::optional<Program> scheduled = {};  // The same with its switches written out.
   double found_after = 0;
+  std::optional<uint64_t> index = {};  // Among the generated programs.
 };
 
 struct Finding {
@@ -25,6 +26,7 @@ struct Finding {
   int attempts = 0;
   int reproduced = 0;
   double found_after = 0;
+  std::optional<uint64_t> index = {};
   bool is_minimal = false;
 };
 

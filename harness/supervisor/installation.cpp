@@ -82,7 +82,8 @@ fs::path library_folder() {
 }
 
 std::string sanitizer_runtime(Sanitizer sanitizer) {
-  const char* path = sanitizer == Sanitizer::address ? TENSORSAN_ASAN_RUNTIME : TENSORSAN_TSAN_RUNTIME;
+  const char* path =
+      sanitizer == Sanitizer::address ? TENSORSAN_ASAN_RUNTIME : TENSORSAN_TSAN_RUNTIME;
   return sanitizer != Sanitizer::none && fs::exists(path) ? path : "";
 }
 
@@ -112,8 +113,9 @@ Setup setup_for(const Program& program, std::string python, Sanitizer sanitizer)
   }
   Setup setup = {std::move(python), sanitizer};
   setup.prepares_vjp = std::ranges::count(program.steps, "vjp", &Step::name) > 0;
- std::erase_if(setup.built_in, [&](const std::string& name) { return !contains(used, name); });
-  for (const std::string& library : program.libraries) setup.libraries.push_back(library_spec(library));
+  std::erase_if(setup.built_in, [&](const std::string& name) { return !contains(used, name); });
+  for (const std::string& library : program.libraries)
+    setup.libraries.push_back(library_spec(library));
   return setup;
 }
 
@@ -121,9 +123,10 @@ Launch launch_for(const Setup& setup) {
   const fs::path python = find_python(setup.python);
   const std::string runtime = sanitizer_runtime(setup.sanitizer);
   if (runtime.empty() && setup.sanitizer != Sanitizer::none) {
-    throw InputError(text("no runtime for --sanitizer {}: install compiler-rt, or GCC's libasan "
-                          "and libtsan, and build again",
-                          kSanitizerNames[int(setup.sanitizer)]));
+    throw InputError(
+        text("no runtime for --sanitizer {}: install compiler-rt, or GCC's libasan "
+             "and libtsan, and build again",
+             kSanitizerNames[int(setup.sanitizer)]));
   }
   auto variables = inherited_variables();
   // The loader splits its list at blanks and colons, so such a folder goes on the search path.
@@ -159,7 +162,7 @@ Launch launch_for(const Setup& setup) {
   const nlohmann::json request = {{"built_in", setup.built_in},
                                   {"libraries", setup.libraries},
                                   {"prepares_vjp", setup.prepares_vjp},
-{"compiler", TENSORSAN_COMPILER}};
+                                  {"compiler", TENSORSAN_COMPILER}};
   Launch launch = {{python, "-B", library_folder() / "python/worker_main.py", request.dump()}, {}};
   for (const auto& [name, value] : variables) launch.environment.push_back(name + "=" + value);
   return launch;

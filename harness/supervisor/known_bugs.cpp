@@ -27,20 +27,27 @@ bool is_older(std::string_view version, std::string_view other) {
 }
 
 bool KnownBug::shows_as(const Signature& signature) const {
-  return std::ranges::any_of(signatures, [&](const auto& known) { return known.covers(signature); });
+  return std::ranges::any_of(signatures,
+                             [&](const auto& known) { return known.covers(signature); });
 }
 
 bool KnownBug::affects(const std::map<std::string, std::string>& versions) const {
   const auto found = versions.find(library);
-  return found != versions.end() && !is_older(found->second, from) && is_older(found->second, until);
+  return found != versions.end() && !is_older(found->second, from) &&
+         is_older(found->second, until);
 }
 
 std::vector<KnownBug> parse_known_bugs(const std::string& json) {
   const auto list = nlohmann::json::parse(json);
   std::vector<KnownBug> bugs;
   for (const auto& entry : list.at("bugs")) {
-    KnownBug bug = {entry.at("name"),  entry.at("title"), entry.at("library"), entry.at("from"),
-                    entry.at("until"), entry.at("link"),  {}};
+    KnownBug bug = {entry.at("name"),
+                    entry.at("title"),
+                    entry.at("library"),
+                    entry.at("from"),
+                    entry.at("until"),
+                    entry.at("link"),
+                    {}};
     for (const auto& line : entry.at("signatures")) {
       bug.signatures.push_back(Signature::from_text(line.get<std::string>()));
     }
@@ -50,7 +57,8 @@ std::vector<KnownBug> parse_known_bugs(const std::string& json) {
 }
 
 const std::vector<KnownBug>& known_bugs() {
-  static const auto bugs = parse_known_bugs(read_file(library_folder() / "known-bugs.json", 1 << 20));
+  static const auto bugs =
+      parse_known_bugs(read_file(library_folder() / "known-bugs.json", 1 << 20));
   return bugs;
 }
 

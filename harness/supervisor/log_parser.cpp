@@ -32,7 +32,8 @@ std::optional<Frame> parse_frame(std::string_view line) {
 // TSan heads each of the two accesses with a line like "Previous write of size 4 at ... by ...:".
 std::optional<std::string> racing_access(std::string_view line) {
   const size_t size = line.find(" of size ");
-  if (size == line.npos || !line.ends_with(':') || !after(line, " by ") || line.starts_with("Location")) {
+  if (size == line.npos || !line.ends_with(':') || !after(line, " by ") ||
+      line.starts_with("Location")) {
     return std::nullopt;
   }
   std::string what(line.substr(0, size));
@@ -62,10 +63,13 @@ std::optional<Failure> parse_headline(std::string_view line) {
     const std::string check(take_word(*rest));
     if (kind) return Failure{*kind, {check, {}, {}}, printable(*rest)};
   }
-  if (const auto rest = after(line, "ERROR: AddressSanitizer: ")) return sanitizer_failure("ASan", *rest);
-  if (const auto rest = after(line, "WARNING: ThreadSanitizer: ")) return sanitizer_failure("TSan", *rest);
+  if (const auto rest = after(line, "ERROR: AddressSanitizer: "))
+    return sanitizer_failure("ASan", *rest);
+  if (const auto rest = after(line, "WARNING: ThreadSanitizer: "))
+    return sanitizer_failure("TSan", *rest);
   if (const auto rest = after(line, ": runtime error: ")) {
-    return Failure{Kind::undefined_behavior, {"ubsan", {}, {}}, "UBSan reported " + printable(*rest)};
+    return Failure{
+        Kind::undefined_behavior, {"ubsan", {}, {}}, "UBSan reported " + printable(*rest)};
   }
   return std::nullopt;
 }

@@ -42,7 +42,8 @@ void add_activity(pid_t process, Activity& activity, bool with_threads) {
     if (fields.size() <= kResidentPages) continue;
     const auto field = [&](size_t at) { return parse_number<size_t>(fields[at]).value_or(0); };
     activity.is_asleep = activity.is_asleep && (fields[0] == "S" || fields[0] == "Z");
-    activity.cpu_seconds += double(field(kUserTicks) + field(kSystemTicks)) / double(sysconf(_SC_CLK_TCK));
+    activity.cpu_seconds +=
+        double(field(kUserTicks) + field(kSystemTicks)) / double(sysconf(_SC_CLK_TCK));
     if (with_threads) {
       activity.resident_bytes = field(kResidentPages) * sysconf(_SC_PAGESIZE);
       activity.threads.push_back(std::stoi(task->path().filename()));
@@ -97,7 +98,8 @@ std::string contents_of(const Descriptor& file) {
   constexpr off_t kLongest = off_t{1} << 18;
   const off_t size = lseek(file.get(), 0, SEEK_END);
   std::string content(std::clamp<off_t>(size, 0, kLongest), '\0');
-  const ssize_t count = pread(file.get(), content.data(), content.size(), size - off_t(content.size()));
+  const ssize_t count =
+      pread(file.get(), content.data(), content.size(), size - off_t(content.size()));
   content.resize(std::max<ssize_t>(count, 0));
   return content;
 }

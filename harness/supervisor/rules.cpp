@@ -6,11 +6,12 @@ namespace {
 using enum IfRefused;
 
 constexpr std::string_view kNeedsDevice = "it needs a device";
-constexpr std::string_view kNoTableOffered = "our producer offers no exchange table";
 constexpr std::string_view kSubByte = "the layout of sub-byte types cannot be seen from outside";
 
 // Offers a 2x3 native tensor with one quirk, then reads what the library made of it.
-#define QUIRK(name) "t0 = create native shape=2x3; t1 = craft t0 quirk=" name "; t2 = share t1 to=LIB"
+#define QUIRK(name) \
+  "t0 = create native shape=2x3; t1 = craft t0 quirk=" name "; t2 = share t1 to=LIB"
+#define SEVENTEEN_AXES "1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x2"
 #define PROBE_EXPORT(rule) "t0 = ARRAY shape=2x3; probe t0 to=native rule=" #rule
 #define PROBE_IMPORT(rule) "t0 = create native shape=2x3; probe t0 to=LIB rule=" #rule
 #define ROUND_TRIP(settings) "t0 = create native " settings "; t1 = share t0 to=LIB; t2 = export t1"
@@ -50,7 +51,8 @@ std::vector<Rule> make_rules() {
     {14, "the deleter works after the interpreter has ended",
      {{"t0 = ARRAY shape=4; t1 = share t0 to=native; exit"},
       {"t0 = create bytearray shape=8 dtype=uint8; t1 = share t0 to=LIB via=frombuffer; t2 = share t1 to=native; exit"}}},
-    {15, "a refused import runs the deleter once", {{QUIRK("unknown-dtype"), pass}, {"t0 = create native shape=1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x2; t1 = share t0 to=LIB", pass}}},
+    {15, "a refused import runs the deleter once", {{QUIRK("unknown-dtype"), pass},
+      {"t0 = create native shape=" SEVENTEEN_AXES "x" SEVENTEEN_AXES "; t1 = share t0 to=LIB", pass}}},
     {16, "an exception in flight survives a release",
      {{"t0 = ARRAY shape=4; t1 = export t0; drop t0; drop t1 how=raising"},
       {"t0 = ARRAY shape=4; t1 = export t0 version=legacy; t2 = import t1 to=native; drop t0; drop t1 how=raising; drop t2 how=raising"},
@@ -125,13 +127,13 @@ std::vector<Rule> make_rules() {
     {68, "the default stream is named", {}, kNeedsDevice},
     {69, "the C exchange table is a named capsule on the type", {{PROBE_EXPORT(69)}}},
     {70, "the table lasts", {{PROBE_EXPORT(70)}}},
-    {71, "a consumer finds the table on the type", {}, kNoTableOffered},
-    {72, "a consumer checks the table's version", {}, kNoTableOffered},
+    {71, "a consumer finds the table on the type", {{PROBE_IMPORT(71)}}},
+    {72, "a consumer checks the table's version", {{PROBE_IMPORT(72)}}},
     {73, "prev_api is NULL or older", {{PROBE_EXPORT(73)}}},
     {74, "the required entries are there", {{PROBE_EXPORT(74)}}},
     {75, "no C++ exception escapes", {{PROBE_EXPORT(75)}}},
     {76, "the allocator reads only what it may, and reports failure", {{PROBE_EXPORT(76)}}},
-    {77, "a consumer passes only the table's own type", {}, kNoTableOffered},
+    {77, "a consumer passes only the table's own type", {{PROBE_IMPORT(77)}}},
     {78, "the owning export works, or fails with -1 and an exception",
      {{PROBE_EXPORT(78)}, {"t0 = create native shape=4 readonly=yes; t1 = share t0 to=LIB; probe t1 to=native rule=78"},
       {"t0 = create LIB shape=4 dtype=bits8; probe t0 to=native rule=78"}}},

@@ -16,7 +16,7 @@ struct RuleCase {
   IfRefused if_refused = IfRefused::not_applicable;
 };
 
-// Numbered as in docs/dlpack-rules.md. With no cases, `why_untested` says why.
+// docs/conformance.md names the sources. With no cases, `why_untested` says why.
 struct Rule {
   int number;
   std::string_view summary;

@@ -123,7 +123,8 @@ void Search::run_batch(Worker& worker, Job job, std::vector<Candidate>& met,
         fatal.push_back(signature);
         job.avoided.push_back(signature);
       }
-      met.push_back({std::move(*result.failure), program, {}, clock_.seconds()});
+      met.push_back(
+          {std::move(*result.failure), program, {}, clock_.seconds(), result.last_program});
       if (program.is_threaded()) met.back().scheduled = worker.with_switches(program);
     }
     const std::scoped_lock locked(mutex_);
@@ -148,7 +149,9 @@ void Search::finish_batch(uint64_t batch, std::vector<Candidate> met,
       if (!explanation_of(candidate.failure.signature)) queue_.push_back(std::move(candidate));
     }
     for (Signature& signature : signatures) {
-      const auto covers = [&](const Crash& crash) { return crash.signature.covers_step(signature); };
+      const auto covers = [&](const Crash& crash) {
+        return crash.signature.covers_step(signature);
+      };
       if (crashes_.size() < kMostAvoided && std::ranges::none_of(crashes_, covers)) {
         crashes_.push_back({batches_settled_, std::move(signature)});
       }
@@ -175,7 +178,8 @@ void Search::triage_next(std::unique_lock<std::mutex>& locked) {
   if (is_tolerated(candidate.failure)) {
     // With two libraries in the step, either may have done it.
     if (const auto libraries = signature.libraries(); libraries.size() == 1) {
-      summary_.notes[libraries[0] + ":stops"] = "aborts or follows a null pointer when some allocations fail";
+      summary_.notes[libraries[0] + ":stops"] =
+          "aborts or follows a null pointer when some allocations fail";
     }
     return;
   }
@@ -206,7 +210,8 @@ std::string Search::record(Finding finding, const Signature& met_as) {
       return finding.failure.signature.covers(other.failure.signature);
     });
     // Minimising may have shown it to be one that we have, met in another way.
-    if (std::ranges::find(summary_.findings, id, &Finding::id) != summary_.findings.end()) return id;
+    if (std::ranges::find(summary_.findings, id, &Finding::id) != summary_.findings.end())
+      return id;
   } else {
     ++failed_confirmations_[met_as.to_text()];
     const auto has_id = [&](const Finding& other) { return other.id == id; };

@@ -49,9 +49,11 @@ class Search {
   };
 
   void work();
-  void run_batch(Worker& worker, Job job, std::vector<Candidate>& met, std::vector<Signature>& fatal);
+  void run_batch(Worker& worker, Job job, std::vector<Candidate>& met,
+                 std::vector<Signature>& fatal);
   std::optional<Job> next_batch();
-  void finish_batch(uint64_t batch, std::vector<Candidate> met, const std::vector<Signature>& fatal);
+  void finish_batch(uint64_t batch, std::vector<Candidate> met,
+                    const std::vector<Signature>& fatal);
   void triage_next(std::unique_lock<std::mutex>& locked);
   const Finding* explanation_of(const Signature& signature) const;
   std::string record(Finding finding, const Signature& met_as);

@@ -11,17 +11,20 @@ namespace tensorsan {
 namespace {
 
 constexpr size_t kFramesKept = 8;
-constexpr std::string_view kPlumbing[] = {"libclang_rt.", "libasan.", "libtsan.",  "libtensorsan_worker",
-                                          "libc.so",      "libgcc_s", "libstdc++", "?"};
+constexpr std::string_view kPlumbing[] = {"libclang_rt.",        "libasan.", "libtsan.",
+                                          "libtensorsan_worker", "libc.so",  "libgcc_s",
+                                          "libstdc++",           "?"};
 
 bool is_plumbing(const Frame& frame) {
   const std::string name = std::filesystem::path(frame.module).filename();
   return std::ranges::any_of(kPlumbing, [&](auto prefix) { return name.starts_with(prefix); });
 }
 
-void name_frames(const std::string& tool, const std::string& module, std::span<Frame* const> frames) {
+void name_frames(const std::string& tool, const std::string& module,
+                 std::span<Frame* const> frames) {
   std::vector<std::string> command = {tool, "-C", "-f", "-e", module};
-  if (tool.ends_with("llvm-symbolizer")) command.insert(command.end(), {"--output-style=GNU", "--no-inlines"});
+  if (tool.ends_with("llvm-symbolizer"))
+    command.insert(command.end(), {"--output-style=GNU", "--no-inlines"});
   for (const Frame* frame : frames) command.push_back(text("0x{:x}", frame->offset));
   const std::string output = output_of(command);
   const auto lines = split(trim(output), "\n");

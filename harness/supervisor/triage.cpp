@@ -50,7 +50,8 @@ void shrink(Worker& worker, Finding& finding, double seconds, bool always_fresh)
   const Stopwatch clock;
   const auto has_time = [&] { return clock.seconds() < seconds && !is_interrupted(); };
   const auto still_fails = [&](const Program& program) {
-    const int tries = program.is_threaded() && program.schedule.scheduler == Scheduler::free ? 20 : 1;
+    const int tries =
+        program.is_threaded() && program.schedule.scheduler == Scheduler::free ? 20 : 1;
     for (int attempt = 0; attempt < tries && has_time(); ++attempt) {
       if (always_fresh) worker.retire();
       const Result result = worker.run(program);
@@ -130,6 +131,7 @@ Finding triage(Zygote& zygote, const Candidate& candidate, double seconds) {
     }
   }
   finding.found_after = candidate.found_after;
+  finding.index = candidate.index;
   name_libraries(finding.program, zygote);
   identify(finding, zygote.hello.versions);
   return finding;

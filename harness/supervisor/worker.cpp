@@ -99,17 +99,20 @@ std::optional<std::string> Worker::wait(Result& result, const std::function<bool
     if (!activity.is_asleep) last_awake = {};
     const double grace = heartbeat == 0 ? kStartingPatience : 0;
     if (progress_->deadlocked || last_awake.seconds() > patience.asleep_seconds + grace) {
-      result.failure = describe_hang(activity, "every thread waits, and none can go on", "deadlock");
+      result.failure =
+          describe_hang(activity, "every thread waits, and none can go on", "deadlock");
       return std::nullopt;
     }
     if (activity.cpu_seconds - *cpu_at_heartbeat > patience.cpu_seconds + grace) {
-      result.failure = describe_hang(activity, "one call kept running and never returned", "endless-call");
+      result.failure =
+          describe_hang(activity, "one call kept running and never returned", "endless-call");
       return std::nullopt;
     }
   }
 }
 
-Failure Worker::describe_hang(const Activity& activity, const std::string& title, const char* check) {
+Failure Worker::describe_hang(const Activity& activity, const std::string& title,
+                              const char* check) {
   Failure failure = {Kind::deadlock, {check, {}, {}}, title};
   blame_step(failure);
   for (const pid_t thread : activity.threads) {

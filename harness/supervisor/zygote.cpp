@@ -51,7 +51,8 @@ void Zygote::start(const StatusSink& show_status) {
   auto [ours, theirs] = Channel::socket_pair();
   pid_ = spawn(launch, log.get(), Descriptor(std::move(theirs)).get());
   control_ = Channel(std::move(ours));
-  const std::string what = setup.libraries.empty() ? "starting" : "loading " + join(setup.libraries, ", ");
+  const std::string what =
+      setup.libraries.empty() ? "starting" : "loading " + join(setup.libraries, ", ");
   const Stopwatch started;
   Stopwatch last_awake;
   bool is_compiling = false;

@@ -14,7 +14,8 @@ namespace {
 void require_live(const Shadow& shadow, const std::string& who) {
   const uintptr_t address = shadow.view().span().begin;
   if (shadow.condition() == Condition::freed) {
-    throw Violation{Kind::use_after_free, "dangling-view", who + " points at freed memory", address};
+    throw Violation{Kind::use_after_free, "dangling-view", who + " points at freed memory",
+                    address};
   }
   if (shadow.condition() == Condition::out_of_bounds) {
     throw Violation{Kind::out_of_bounds, "past-buffer", who + " reaches past its buffer", address};
@@ -50,7 +51,7 @@ void inspect(const Turn& turn, Handle& handle) {
 Blame blame_for(Turn& turn, const Handle& victim, const Violation& violation) {
   if (violation.kind == Kind::wrong_value) return turn.blame;
   if (turn.owner_blame && violation.check != "dangling-view") return *turn.owner_blame;
- if (victim.heritage.orphaned_by) return *victim.heritage.orphaned_by;
+  if (victim.heritage.orphaned_by) return *victim.heritage.orphaned_by;
   if (turn.owner_blame) return *turn.owner_blame;
   turn.accuse_links(victim);
   return turn.blame;
@@ -87,7 +88,8 @@ void expect_contents(Handle& handle, const Contents& expected, const Step& step)
     return;
   }
   if (expected.dtype != nullptr && view->dtype != expected.dtype) {
-    wrong("wrong-dtype", step, text("the type is {}, not {}", view->dtype->name, expected.dtype->name));
+    wrong("wrong-dtype", step,
+          text("the type is {}, not {}", view->dtype->name, expected.dtype->name));
   }
   if (view->shape != expected.shape) {
     wrong("wrong-shape", step,
@@ -109,7 +111,8 @@ bool check_aliasing(const Handle& result, const TensorView& elements, const Step
 void audit(Turn& turn) {
   Execution& execution = turn.execution;
   if (execution.failure || execution.changes_in_flight > 0) return;
-  if (const auto misuse = ledger::take_misuse()) return execution.fail(*misuse, turn.blame, turn.index);
+  if (const auto misuse = ledger::take_misuse())
+    return execution.fail(*misuse, turn.blame, turn.index);
   for (const auto& [id, handle] : execution.handles) {
     try {
       inspect(turn, *handle);

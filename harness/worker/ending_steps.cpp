@@ -78,7 +78,8 @@ void end_interpreter(Turn& turn) {
   }
   std::erase_if(execution.handles, [](const auto& entry) { return !entry.second; });
   turn.call([&] {
-    for (const auto& handle : globals) py::support("keep_global")(py::Ref::borrow(handle->held->python()));
+    for (const auto& handle : globals)
+      py::support("keep_global")(py::Ref::borrow(handle->held->python()));
     globals.clear();
     if (turn.step.is_on("threads")) py::support("start_daemon")();
     Py_FinalizeEx();

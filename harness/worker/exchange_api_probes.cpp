@@ -18,7 +18,8 @@ const DLPackExchangeAPI& table_of(const Probe& probe) {
     if (probe.rule == 69) probe.fail(text("{} is no capsule named {}", kAttribute, kCapsuleName));
     throw Refusal{"TypeError", "its C exchange API cannot be read"};
   }
-  const auto* table = static_cast<const DLPackExchangeAPI*>(PyCapsule_GetPointer(capsule.get(), kCapsuleName));
+  const auto* table =
+      static_cast<const DLPackExchangeAPI*>(PyCapsule_GetPointer(capsule.get(), kCapsuleName));
   if (table->header.version.major != DLPACK_MAJOR_VERSION) {
     throw Refusal{"TypeError", "its C exchange API has another major version"};
   }
@@ -72,7 +73,9 @@ std::string lasts(Probe& probe) {
 
 std::string chains_to_older(Probe& probe) {
   const DLPackExchangeAPIHeader* header = &table_of(probe).header;
-  const auto number = [](const DLPackVersion& version) { return std::pair(version.major, version.minor); };
+  const auto number = [](const DLPackVersion& version) {
+    return std::pair(version.major, version.minor);
+  };
   for (; header->prev_api != nullptr; header = header->prev_api) {
     if (!is_live(header->prev_api, sizeof *header) ||
         number(header->prev_api->version) >= number(header->version)) {
@@ -131,12 +134,14 @@ std::string allocates(Probe& probe) {
 
 std::string exports(Probe& probe) {
   DLManagedTensorVersioned* made = nullptr;
-  call_entry(probe, table_of(probe).managed_tensor_from_py_object_no_sync, probe.face().get(), &made);
+  call_entry(probe, table_of(probe).managed_tensor_from_py_object_no_sync, probe.face().get(),
+             &made);
   const ImportedTensor tensor({made, true});
   const auto& view = tensor.reader.view();
   expect_subject(probe, view);
   const TensorView* source = probe.subject.view();
-  if (source != nullptr && source->read_only && !view->read_only && view->address == source->address) {
+  if (source != nullptr && source->read_only && !view->read_only &&
+      view->address == source->address) {
     probe.fail("the C exchange API exported read-only memory as writable");
   }
   return kPass;
@@ -144,7 +149,8 @@ std::string exports(Probe& probe) {
 
 std::string lends(Probe& probe) {
   DLManagedTensor lent = {};
-  call_entry(probe, table_of(probe).dltensor_from_py_object_no_sync, probe.face().get(), &lent.dl_tensor);
+  call_entry(probe, table_of(probe).dltensor_from_py_object_no_sync, probe.face().get(),
+             &lent.dl_tensor);
   expect_subject(probe, ExportReader({&lent, false}).view());
   return kPass;
 }
@@ -152,8 +158,10 @@ std::string lends(Probe& probe) {
 // Without the import's deleter call, or with two, the ledger objects when the program ends.
 py::Ref import_view(const Probe& probe, std::span<const std::string_view> quirks) {
   const auto entry = table_of(probe).managed_tensor_to_py_object_no_sync;
-  if (entry == nullptr || probe.subject.view() == nullptr) throw Refusal{"TypeError", "nothing to import"};
-  const ManagedTensor offered = export_view(*probe.subject.view(), probe.subject.held, {true, false, quirks});
+  if (entry == nullptr || probe.subject.view() == nullptr)
+    throw Refusal{"TypeError", "nothing to import"};
+  const ManagedTensor offered =
+      export_view(*probe.subject.view(), probe.subject.held, {true, false, quirks});
   const size_t outstanding = ledger::outstanding();
   void* object = nullptr;
   try {
@@ -171,7 +179,8 @@ std::string imports(Probe& probe) {
   const py::Ref capsule = request_capsule(object, "current", "default");
   expect_subject(probe, ExportReader(*peek_capsule(capsule.get())).view());
   const py::Ref type = py::Ref::own(PyObject_Type(object.get()));
-  return PyObject_IsInstance(probe.face().get(), type.get()) == 1 ? kPass : "note:it returns another type";
+  return PyObject_IsInstance(probe.face().get(), type.get()) == 1 ? kPass
+                                                                  : "note:it returns another type";
 }
 
 std::string outlives_array(Probe& probe) {
@@ -210,8 +219,9 @@ std::string names_stream(Probe& probe) {
 
 ProbeFunction find_exchange_api_probe(int rule) {
   constexpr std::pair<int, ProbeFunction> kProbes[] = {
-      {12, outlives_array}, {69, is_found},  {70, lasts},   {73, chains_to_older}, {74, has_entries}, {75, fails_cleanly},
-      {76, allocates}, {78, exports}, {79, lends},           {80, imports},     {82, names_stream}};
+      {12, outlives_array}, {69, is_found},      {70, lasts},       {73, chains_to_older},
+      {74, has_entries},    {75, fails_cleanly}, {76, allocates},   {78, exports},
+      {79, lends},          {80, imports},       {82, names_stream}};
   const auto* found = std::ranges::find(kProbes, rule, &std::pair<int, ProbeFunction>::first);
   return found == std::end(kProbes) ? nullptr : found->second;
 }

@@ -33,7 +33,7 @@ auto handler_of(const Operation& operation) {
 // After these the process is still sound: the bad memory is one that we will not touch again.
 bool is_harmless(const Violation& violation) {
   return violation.kind == Kind::wrong_value || violation.kind == Kind::protocol ||
-         violation.check == "dangling-view" || violation.check == "refused-but-changed";
+         violation.check == "dangling-view" || violation.check == "descriptor-freed" || violation.check == "refused-but-changed";
 }
 
 bool has_other_threads() {
@@ -46,13 +46,14 @@ void judge_refusal(Turn& turn, const Refusal& refusal) {
   // Arbitrary bytes need not be valid text, and NumPy says so with a SystemError.
   const TensorView* view = turn.operands.empty() ? nullptr : turn.operand().view();
   if (refusal.type == "SystemError" && (view == nullptr || view->dtype->is_number())) {
-    throw Violation{Kind::protocol, "broken-exception",
-                    text("`{}` broke Python's error protocol: {}", turn.step.name(), refusal.message)};
+    throw Violation{
+        Kind::protocol, "broken-exception",
+        text("`{}` broke Python's error protocol: {}", turn.step.name(), refusal.message)};
   }
   if (turn.must_work) {
-    throw Violation{Kind::protocol, "refused-plain",
-                    text("a plain `{}` was refused: {}: {}", turn.step.name(), refusal.type,
-                         refusal.message)};
+    throw Violation{
+        Kind::protocol, "refused-plain",
+        text("a plain `{}` was refused: {}: {}", turn.step.name(), refusal.type, refusal.message)};
   }
 }
 
@@ -67,8 +68,9 @@ Execution::Execution(Stage& on, const Program& ran, std::span<const Signature> a
 bool Execution::avoids(const Blame& blame) const {
   const auto all_in = [](const std::set<std::string>& some, const auto& all) {
     return std::ranges::all_of(some, [&](const std::string& one) {
- // Whether a step is refused is known only afterwards.
- return one == "refused" || contains(all, one); });
+      // Whether a step is refused is known only afterwards.
+      return one == "refused" || contains(all, one);
+    });
   };
   return std::ranges::any_of(avoided_, [&](const Signature& crash) {
     return all_in(crash.sites, blame.sites) && all_in(crash.traits, blame.traits);
@@ -130,8 +132,9 @@ void Execution::run_step(int index, const py::Ref& argument, Conductor* conducto
     turn.fail_at = nth > kMostAllocations && sweeps ? 0 : nth;
     if (nth > 0) turn.blame.add_trait("allocation-failure");
     if (conductor != nullptr) turn.blame.add_trait("threads");
- if (has_raised && !step.operands.empty() && turn.operand().heritage.in_graph) {
- turn.blame.add_trait("after-raise"); }
+    if (has_raised && !step.operands.empty() && turn.operand().heritage.in_graph) {
+      turn.blame.add_trait("after-raise");
+    }
     play(turn);
     const bool again = sweeps && turn.position.has_failed;
     if (turn.result && failure) suspect_.push_back(std::move(turn.result));
@@ -161,7 +164,7 @@ void Execution::play(Turn& turn) {
   };
   try {
     try {
-      handler_of(*turn.step.operation)(turn);
+      handler_of (*turn.step.operation)(turn);
       for (Tally* tally : turn.tallies) ++tally->worked;
     } catch (const Refusal& refusal) {
       for (Tally* tally : turn.tallies) ++tally->refused;
@@ -176,11 +179,13 @@ void Execution::play(Turn& turn) {
     give_up("was skipped: out of guarded memory");
   } catch (const Violation& violation) {
     const Heritage* heritage = turn.operands.empty() ? nullptr : &turn.operand().heritage;
-    const bool orphaned = heritage && heritage->orphaned_by && violation.kind == Kind::use_after_free;
+    const bool orphaned =
+        heritage && heritage->orphaned_by && violation.kind == Kind::use_after_free;
     fail(violation, orphaned ? *heritage->orphaned_by : turn.blame, turn.index);
   }
   // A starved program has run clean without starvation first, so only its starved steps count.
-  const bool counts = program.is_starved() ? turn.step.fail_allocation != 0 : turn.step.name() != "create";
+  const bool counts =
+      program.is_starved() ? turn.step.fail_allocation != 0 : turn.step.name() != "create";
   if (counts) everything.add(turn.blame);
 }
 
@@ -194,7 +199,8 @@ void Execution::tear_down() {
     audit(turn);
   }
   Turn turn(*this, drop, -1);
-  turn.blame = garbage;
+  // A library that lets go on its own thread may crash here, with no garbage to blame.
+  turn.blame = garbage.sites.empty() ? everything : garbage;
   turn.call([&] { suspect_.clear(); });
   check_all_returned(turn);
 }
@@ -208,7 +214,7 @@ void Execution::check_all_returned(Turn& turn) {
       for (const auto& runtime : stage.runtimes) runtime->settle();
       py::support("sweep")();
       if (ledger::release_deleterless()) py::support("sweep")();
-    if (has_handed_over) drift = py::support("take_imbalance")().integer();
+      if (has_handed_over) drift = py::support("take_imbalance")().integer();
     });
     if (ledger::outstanding() == 0 && drift <= 0) break;
     if (wait > 0 && !has_other_threads()) break;

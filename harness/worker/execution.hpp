@@ -48,7 +48,7 @@ class Execution {
   int changes_in_flight = 0;
   bool uses_autograd_thread = false;
   bool is_raising = false;
- bool has_raised = false;
+  bool has_raised = false;
   bool has_handed_over = false;
 
   bool avoids(const Blame& blame) const;

@@ -64,8 +64,9 @@ void print_story(uintptr_t address) {
   }
   if (inside) {
     const bool is_data = std::strcmp(place.role, "data") == 0;
-    die_of(Kind::protocol, "forbidden-access",
-           is_data ? "read-only memory was written" : "another device's memory was read by the CPU");
+    die_of(
+        Kind::protocol, "forbidden-access",
+        is_data ? "read-only memory was written" : "another device's memory was read by the CPU");
   }
   const bool before = address < place.block.begin;
   std::snprintf(title.data(), title.size(), "an access %zu bytes %s the %s of an export",
@@ -123,7 +124,8 @@ void install_fault_handlers(Progress& progress) {
   static std::array<char, size_t{1} << 17> spare_stack;
   const stack_t stack = {spare_stack.data(), 0, spare_stack.size()};
   sigaltstack(&stack, nullptr);
-  for (const int signal : {SIGSEGV, SIGBUS, SIGABRT, SIGILL, SIGFPE, SIGTRAP}) handle(signal, on_fault);
+  for (const int signal : {SIGSEGV, SIGBUS, SIGABRT, SIGILL, SIGFPE, SIGTRAP})
+    handle(signal, on_fault);
   handle(SIGUSR2, on_stack_request);
   sanitizer::on_death([] { print_story(sanitizer::reported_address()); });
 }

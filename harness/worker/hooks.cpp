@@ -1,11 +1,14 @@
 #include "worker/hooks.hpp"
 
+#include <dlfcn.h>
+
 #include <algorithm>
 #include <cerrno>
 #include <cstdlib>
 #include <new>
 #include <thread>
 
+#include "oracle/backtrace.hpp"
 #include "runtimes/python.hpp"
 #include "schedule/imports.hpp"
 #include "schedule/points.hpp"
@@ -19,8 +22,8 @@ using points::reach;
 using enum points::Kind;
 
 // Language runtimes and thread pools: a switch inside them finds no bug of the tested library.
-constexpr std::string_view kPlumbing[] = {"/libstdc++", "/libgcc_s", "/libomp", "/libgomp", "/libiomp",
-                                          "/libtbb",    "/libmkl",   "/lib-dynload/"};
+constexpr std::string_view kPlumbing[] = {"/libstdc++", "/libgcc_s", "/libomp", "/libgomp",
+                                          "/libiomp",   "/libtbb",   "/libmkl", "/lib-dynload/"};
 
 bool starved() {
   reach(allocator);
@@ -97,6 +100,33 @@ Redirection to(std::string_view symbol, Function* replacement) {
   return {symbol, reinterpret_cast<void*>(replacement)};
 }
 
+Dl_info origin_of(const void* address) {
+  Dl_info origin{};
+  dladdr(address, &origin);
+  return origin;
+}
+
+// CPython's bytecode has bugs of its own when memory runs out, and no library is to blame for
+// those. So a Python allocation fails only if a library's call of the C API asked for it.
+bool is_asked_for_by_library() {
+  static const void* const ours = origin_of(&kPlumbing).dli_fbase;
+  static const void* const python =
+      origin_of(reinterpret_cast<void*>(PyEval_GetBuiltins)).dli_fbase;
+  const Backtrace stack = Backtrace::capture();
+  bool in_python = false;
+  for (const uintptr_t address : std::span(stack.addresses).first(stack.depth)) {
+    const Dl_info origin = origin_of(reinterpret_cast<const void*>(address));
+    if (origin.dli_fbase == python) {
+      if (origin.dli_sname != nullptr && std::string_view(origin.dli_sname).starts_with("_PyEval_"))
+        return false;
+      in_python = true;
+    } else if (origin.dli_fbase != ours || in_python) {
+      return origin.dli_fbase != ours;
+    }
+  }
+  return false;
+}
+
 // PYTHONMALLOC=debug makes this check too, but its padding hides overruns from ASan.
 PyMemAllocatorEx& checked(void* original) {
   if (PyGILState_Check() == 0) {
@@ -112,11 +142,12 @@ void check_python_allocator(PyMemAllocatorDomain domain) {
       original,
       [](void* inner, size_t size) {
         const auto& next = checked(inner);
-        return allocation_fails() ? nullptr : next.malloc(next.ctx, size);
+        return allocation_fails(is_asked_for_by_library) ? nullptr : next.malloc(next.ctx, size);
       },
       [](void* inner, size_t count, size_t size) {
         const auto& next = checked(inner);
-        return allocation_fails() ? nullptr : next.calloc(next.ctx, count, size);
+        return allocation_fails(is_asked_for_by_library) ? nullptr
+                                                         : next.calloc(next.ctx, count, size);
       },
       [](void* inner, void* block, size_t size) {
         const auto& next = checked(inner);

@@ -61,9 +61,9 @@ void check_unchanged(const Turn& turn, const Relative& owner) {
 void follow(Turn& turn, Relative& relative, const Relative& owner) {
   Handle& handle = *relative.handle;
   // Two handles may be one tensor, as when libtorch holds what Python holds.
-  const bool is_owner = &relative == &owner || (relative.before == owner.before &&
-                                                relative.after == owner.after &&
-                                                relative.after != relative.before);
+  const bool is_owner =
+      &relative == &owner || (relative.before == owner.before && relative.after == owner.after &&
+                              relative.after != relative.before);
   if (!is_owner && relative.after == relative.before) return;
   handle.shadow.reset();
   if (!relative.after) return;
@@ -92,6 +92,9 @@ void change_owner(Turn& turn) {
 
   Request request = {turn.step.name()};
   if (request.name == "resize") request.arguments = {turn.step.number("count")};
+  // A crash may be in the deleter of what the owner lets go; anything else is the owner's doing.
+  const auto own_sites = turn.blame.sites;
+  turn.accuse_links(owner);
   try {
     turn.attempt([&] {
       const Pause audits(turn.execution);
@@ -99,12 +102,13 @@ void change_owner(Turn& turn) {
     });
   } catch (const Refusal&) {
     look_again(turn, relatives);
-    turn.blame.traits.clear();
+    turn.blame = {own_sites, {}};
     check_unchanged(turn, relatives.front());
     throw;
   }
   look_again(turn, relatives);
-  turn.owner_blame = Blame{turn.blame.sites, {}};
+  turn.blame.sites = own_sites;
+  turn.owner_blame = Blame{own_sites, {}};
   for (Relative& relative : relatives) {
     follow(turn, relative, relatives.front());
     Handle& handle = *relative.handle;

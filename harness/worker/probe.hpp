@@ -24,7 +24,8 @@ struct Probe {
 };
 
 using ProbeFunction = std::string (*)(Probe&);
-// Null if the rule is not about `__dlpack_c_exchange_api__`.
+// For a producer's and a consumer's use of `__dlpack_c_exchange_api__`; null for other rules.
 ProbeFunction find_exchange_api_probe(int rule);
+ProbeFunction find_exchange_table_probe(int rule);
 
 }  // namespace tensorsan

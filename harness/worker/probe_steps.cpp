@@ -51,7 +51,8 @@ void require_static_name(const Probe& probe, const py::Ref& capsule) {
   const char* name = PyCapsule_GetName(capsule.get());
   Dl_info library{};
   if (name != nullptr && dladdr(name, &library) != 0) return;
-  if (name == nullptr || Region({uintptr_t(name), uintptr_t(name) + 1}).condition() != Condition::live) {
+  if (name == nullptr ||
+      Region({uintptr_t(name), uintptr_t(name) + 1}).condition() != Condition::live) {
     probe.fail("a capsule's name is missing or freed");
   }
 }
@@ -66,12 +67,16 @@ std::string renames(Probe& probe) {
     const py::Ref capsule = request_capsule(probe.face(), version, "default");
     const std::string expected = text("used_{}", PyCapsule_GetName(capsule.get()));
     Held imported;
-    if (!raised_by([&] { imported = probe.import(py::support("CapsuleExporter")(capsule)); }).empty()) continue;
+    if (!raised_by([&] {
+           imported = probe.import(py::support("CapsuleExporter")(capsule));
+         }).empty())
+      continue;
     require_static_name(probe, capsule);
     const std::string name = PyCapsule_GetName(capsule.get());
     if (name == expected) continue;
     // A consumer may copy and leave the capsule alone; sharing without renaming has its own check.
-    if (peek_capsule(capsule.get())) return note("leaves an imported capsule to its own destructor");
+    if (peek_capsule(capsule.get()))
+      return note("leaves an imported capsule to its own destructor");
     probe.fail(text("an imported capsule is named {}, not {}", printable(name, 40), expected));
   }
   return kPass;
@@ -80,7 +85,8 @@ std::string renames(Probe& probe) {
 std::string gives_versions(Probe& probe) {
   const py::Ref capsule = request_capsule(probe.face(), "current", "default");
   const ManagedTensor managed = *peek_capsule(capsule.get());
-  if (!managed.is_versioned) return probe.rule == 20 ? "n/a:no versioned capsules" : note("gives only legacy capsules");
+  if (!managed.is_versioned)
+    return probe.rule == 20 ? "n/a:no versioned capsules" : note("gives only legacy capsules");
   const DLPackVersion version = managed.versioned().version;
   if (version.major != DLPACK_MAJOR_VERSION) {
     probe.fail(text("asked for version 1, it wrote {}.{}", version.major, version.minor));
@@ -120,7 +126,8 @@ std::string reports_device(Probe& probe) {
   const py::Ref capsule = request_capsule(probe.face(), "current", "default");
   const DLDevice device = peek_capsule(capsule.get())->tensor().device;
   if (device.device_type != kDLCPU || device.device_id != 0) {
-    probe.fail(text("CPU memory is exported as device ({}, {})", int(device.device_type), device.device_id));
+    probe.fail(text("CPU memory is exported as device ({}, {})", int(device.device_type),
+                    device.device_id));
   }
   const auto told = probe.face().attribute("__dlpack_device__")().items();
   if (told.size() != 2 || told[0].integer() != kDLCPU || told[1].integer() != 0) {
@@ -132,7 +139,8 @@ std::string reports_device(Probe& probe) {
 std::string serves_devices(Probe& probe) {
   const int64_t type = probe.rule == 53 ? kDLCPU : kForeignDevice;
   py::Ref capsule;
-  const std::string error = raised_by([&] { capsule = export_with(probe, "dl_device", py::wrap(Shape{type, 0})); });
+  const std::string error =
+      raised_by([&] { capsule = export_with(probe, "dl_device", py::wrap(Shape{type, 0})); });
   if (error == "TypeError") return "n/a:__dlpack__ has no dl_device";
   if (type == kDLCPU) return error.empty() ? kPass : note("dl_device=(1, 0) raises " + error);
   if (error.empty()) probe.fail("dl_device names a device that it lacks, yet it gives a capsule");
@@ -140,7 +148,8 @@ std::string serves_devices(Probe& probe) {
 }
 
 std::string refuses_streams(Probe& probe) {
-  const bool refused = !raised_by([&] { export_with(probe, "stream", py::wrap(int64_t{7})); }).empty();
+  const bool refused =
+      !raised_by([&] { export_with(probe, "stream", py::wrap(int64_t{7})); }).empty();
   return refused ? kPass : note("accepts a stream for CPU memory");
 }
 
@@ -148,8 +157,11 @@ std::string sends_no_stream(Probe& probe) {
   const py::Ref spy = py::support("Spy")(probe.face(), py::none());
   probe.import(spy);
   const py::Ref keywords = spy.attribute("keywords");
-  const auto passed = [&](std::string_view name) { return !keywords.attribute("get")(name).is_none(); };
-  if (probe.rule == 17) return passed("max_version") ? kPass : note("asks only for legacy capsules");
+  const auto passed = [&](std::string_view name) {
+    return !keywords.attribute("get")(name).is_none();
+  };
+  if (probe.rule == 17)
+    return passed("max_version") ? kPass : note("asks only for legacy capsules");
   return passed("stream") ? note("passes a stream for CPU memory") : kPass;
 }
 
@@ -164,7 +176,9 @@ std::string lets_exceptions_through(Probe& probe) {
 
 std::string refuses_strangers(Probe& probe) {
   // A __dlpack__ that returns no capsule at all must be refused as well.
-  if (raised_by([&] { probe.import(py::support("CapsuleExporter")(py::wrap(int64_t{1}))); }).empty()) {
+  if (raised_by([&] {
+        probe.import(py::support("CapsuleExporter")(py::wrap(int64_t{1})));
+      }).empty()) {
     probe.fail("an integer was taken for a capsule");
   }
   const std::string error = raised_by([&] { probe.import(py::none()); });
@@ -177,12 +191,15 @@ struct ProbeRow {
   std::string (*run)(Probe&);
 };
 constexpr ProbeRow kExportProbes[] = {
-    {1, offers_both_methods}, {2, takes_keywords},   {7, names_last},      {19, gives_versions},
-    {20, gives_versions},     {25, keeps_flags_clear}, {28, flags_copies}, {36, aligns_data},
-    {38, aligns_data},        {39, reports_device},  {40, reports_device}, {52, serves_devices},
+    {1, offers_both_methods}, {2, takes_keywords},     {7, names_last},      {19, gives_versions},
+    {20, gives_versions},     {25, keeps_flags_clear}, {28, flags_copies},   {36, aligns_data},
+    {38, aligns_data},        {39, reports_device},    {40, reports_device}, {52, serves_devices},
     {53, serves_devices},     {60, refuses_streams}};
-constexpr ProbeRow kImportProbes[] = {{6, renames}, {17, sends_no_stream}, {58, lets_exceptions_through},
-                                      {59, refuses_strangers}, {60, sends_no_stream}};
+constexpr ProbeRow kImportProbes[] = {{6, renames},
+                                      {17, sends_no_stream},
+                                      {58, lets_exceptions_through},
+                                      {59, refuses_strangers},
+                                      {60, sends_no_stream}};
 
 // The operand is exported to the native runtime, or is native and is offered to the named one.
 void probe(Turn& turn) {
@@ -198,7 +215,9 @@ void probe(Turn& turn) {
   if (!exports) turn.require(tested, "from_dlpack");
   const auto rows = exports ? std::span<const ProbeRow>(kExportProbes) : kImportProbes;
   const auto row = std::ranges::find(rows, rule, &ProbeRow::rule);
-  const auto run = row != rows.end() ? row->run : exports ? find_exchange_api_probe(rule) : nullptr;
+  const auto run = row != rows.end() ? row->run
+                   : exports         ? find_exchange_api_probe(rule)
+                                     : find_exchange_table_probe(rule);
   if (run == nullptr) throw Turn::Skip{"the rule has no probe"};
   turn.accuse(tested, exports ? "export" : "import", row != rows.end() ? "dlpack" : "c-api");
   Probe asked = {rule, subject, tested, turn.stage};

@@ -30,7 +30,8 @@ class Runner {
     if (program_.is_threaded() && !failed()) run_once(points_, true);
     heap::record_history(false);
     if (failed()) return;
-    // A type that was first seen in this run has no earlier reading; a moved counter forces a rerun.
+    // A type that was first seen in this run has no earlier reading; a moved counter forces a
+    // rerun.
     if (const size_t counters = 1 + stage_.long_lived.size(); counters > before.size()) {
       before.resize(counters, -1);
       after.resize(counters);
@@ -78,18 +79,24 @@ class Runner {
   }
 
   void look_for_drift(const Readings& before, const Readings& after) {
-    // Each rerun is measured by itself, so that our own bookkeeping between runs is not counted.
+    // Measuring starts after our own bookkeeping is allocated. From then on it has no gaps, into
+    // which a free on a library's own thread could fall.
+    bool is_first = true;
     Readings total = after;
     Readings start = after;
     Readings end = after;
-    const auto drift = find_steady_drift(before, after, [&] {
-      if (failed()) return total;
-      take_readings(start);
-      run_once(std::nullopt, false);
-      take_readings(end);
-      for (size_t i = 0; i < total.size(); ++i) total[i] += end[i] - start[i];
-      return total;
-    }, program_.is_starved() ? kStarvedRuns : kConvincingRuns);
+    const auto drift = find_steady_drift(
+        before, after,
+        [&] {
+          if (failed()) return total;
+          if (std::exchange(is_first, false)) take_readings(start);
+          run_once(std::nullopt, false);
+          take_readings(end);
+          for (size_t i = 0; i < total.size(); ++i)
+            total[i] += end[i] - std::exchange(start[i], end[i]);
+          return total;
+        },
+        program_.is_starved() ? kStarvedRuns : kConvincingRuns);
     stage_.outcome.refusal = refusal_.data();
     if (!drift || failed() || (drift->counter == 0 && drift->per_run < 0)) return;
     names_the_leak_ = true;

@@ -38,9 +38,11 @@ void load_runtimes(const py::Ref& load, Hello& hello) {
   for (const py::Ref& entry : load().items()) {
     const auto fields = entry.items();
     const bool is_adapter = fields[0].has("abilities");
-    auto runtime = is_adapter ? make_adapter_runtime(fields[0]) : make_plugin_runtime(fields[0].string());
+    auto runtime =
+        is_adapter ? make_adapter_runtime(fields[0]) : make_plugin_runtime(fields[0].string());
     const std::string& name = runtime->info.name;
-    if (stage.find_runtime(name) != nullptr) throw InputError(text("two runtimes are named {}", name));
+    if (stage.find_runtime(name) != nullptr)
+      throw InputError(text("two runtimes are named {}", name));
     if (!fields[1].is_none()) hello.loaded[name] = fields[1].string();
     if (is_adapter) {
       for (py::Ref& object : fields[0].attribute("long_lived")().items()) {
@@ -65,7 +67,8 @@ void run_batch(const Job& job) {
     stage.progress->program = index;
     stage.progress->digest += stable_hash(to_text(program));
     const bool steered = index % kUnsteeredEvery != 0;
-    run_program(stage, program, std::span(job.avoided).first(steered ? job.avoided.size() : 0), false);
+    run_program(stage, program, std::span(job.avoided).first(steered ? job.avoided.size() : 0),
+                false);
     if (stage.outcome.failure) return;
   }
 }

@@ -32,7 +32,8 @@ struct Exchange {
 };
 
 Exchange exchange_of(const Handle& source) {
-  return {source.view() != nullptr ? std::optional(*source.view()) : std::nullopt, source.contents()};
+  return {source.view() != nullptr ? std::optional(*source.view()) : std::nullopt,
+          source.contents()};
 }
 
 void add_option_traits(Turn& turn) {
@@ -45,7 +46,13 @@ void check_access(Turn& turn, const Exchange& sent) {
   const Handle& made = *turn.result;
   const Runtime& runtime = *made.runtime;
   if (runtime.immutable) return;
-  if (sent.elements->read_only && !made.view()->read_only) {
+  const Runtime& sender = *turn.operand().runtime;
+  const bool is_lost = sent.elements->read_only && !made.view()->read_only;
+  // All of its arrays are read-only, so refusing would shut every older consumer out.
+  if (is_lost && sender.immutable && contains(turn.blame.traits, "legacy")) {
+    turn.stage.note("legacy-read-only", sender,
+                    "exports its immutable arrays in legacy capsules, which cannot say so");
+  } else if (is_lost) {
     if (sent.by_dlpack || runtime.has_read_only) {
       breach("read-only-lost", text("read-only memory is writable after `{}`", turn.step.name()));
     }
@@ -75,7 +82,8 @@ bool check_arrival(Turn& turn, const Exchange& sent) {
     made.heritage.must_not_write = false;
     return false;
   }
-  if (sent.copy == "yes") breach("copy-ignored", "copy=True shares the memory instead of copying it");
+  if (sent.copy == "yes")
+    breach("copy-ignored", "copy=True shares the memory instead of copying it");
   check_access(turn, sent);
   return true;
 }
@@ -101,7 +109,8 @@ void check_passed_on(Turn& turn, Runtime& target) {
   if (quirk == "newer-major" || quirk == "foreign-name") accepted();
   const auto view = turn.call([&] { return made.held->describe(); });
   const int64_t size = turn.operand().view()->dtype->size;
-  if (view && (quirk != "vector-lanes" || view->count() * view->dtype->size != 2 * size)) accepted();
+  if (view && (quirk != "vector-lanes" || view->count() * view->dtype->size != 2 * size))
+    accepted();
   if (quirk == "foreign-device" && target.info.can("read")) {
     turn.call([&] { target.read(*made.held); });
   }
@@ -149,12 +158,14 @@ void share(Turn& turn) {
                      ledger::last_export_was_versioned();
     return received;
   });
-  turn.make(std::move(held), &target,
-            heritage_after(turn, route.offer, turn.stage.site(*source.runtime, "export", route.offer),
-                           turn.stage.site(target, "import", route.name)));
+  turn.make(
+      std::move(held), &target,
+      heritage_after(turn, route.offer, turn.stage.site(*source.runtime, "export", route.offer),
+                     turn.stage.site(target, "import", route.name)));
   if (source.unreadable) check_passed_on(turn, target);
   observe_result(turn);
-  if (!check_arrival(turn, sent) && turn.blame.traits.empty() && source.runtime->info.library.empty()) {
+  if (!check_arrival(turn, sent) && turn.blame.traits.empty() &&
+      source.runtime->info.library.empty()) {
     turn.stage.note("copies", target, "copies some plain tensors that it could share");
   }
 }
@@ -162,7 +173,8 @@ void share(Turn& turn) {
 void export_capsule(Turn& turn) {
   Handle& source = turn.operand();
   Runtime& runtime = *source.runtime;
-  if (!runtime.info.offers.contains("dlpack") || source.unreadable) throw Turn::Skip{"no such route"};
+  if (!runtime.info.offers.contains("dlpack") || source.unreadable)
+    throw Turn::Skip{"no such route"};
   Exchange sent = exchange_of(source);
   sent.copy = turn.step.word("copy");
   turn.accuse(runtime, "export", "dlpack");
@@ -178,9 +190,9 @@ void export_capsule(Turn& turn) {
     made->flags = managed.flags();
     return made;
   });
-  Handle& made = turn.make(
-      capsule, &runtime,
-      heritage_after(turn, "dlpack", turn.stage.site(runtime, "export", "dlpack"), {}));
+  Handle& made =
+      turn.make(capsule, &runtime,
+                heritage_after(turn, "dlpack", turn.stage.site(runtime, "export", "dlpack"), {}));
   if (!capsule->reader->view()) return;
   start_shadow(made, *capsule->reader->view());
   sent.versioned = capsule->is_versioned;
@@ -204,7 +216,8 @@ void import_capsule(Turn& turn) {
   turn.add_traits_of(source);
   if (was_used) turn.blame.add_trait("used-capsule");
   if (!capsule.is_versioned) turn.blame.add_trait("legacy");
-  Heritage heritage = heritage_after(turn, "dlpack", {}, turn.stage.site(target, "import", "dlpack"));
+  Heritage heritage =
+      heritage_after(turn, "dlpack", {}, turn.stage.site(target, "import", "dlpack"));
 
   bool is_used = false;
   std::optional<Refusal> refusal;

@@ -17,7 +17,8 @@ class Stage {
   Runtime* find_runtime(std::string_view name) const;
 
   // "library:action" in storage that lasts; empty for the native runtime, which is never blamed.
-  std::string_view site(const Runtime& runtime, std::string_view action, std::string_view route = {});
+  std::string_view site(const Runtime& runtime, std::string_view action,
+                        std::string_view route = {});
   // Such as "via-dlpack", in storage that lasts.
   std::string_view trait(std::string_view prefix, std::string_view word);
   Tally& tally(const Runtime& runtime, std::string_view action, std::string_view route);

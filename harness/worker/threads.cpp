@@ -52,7 +52,8 @@ void Execution::run_on_threads(int points) {
     const py::WithoutGil unlocked;
     std::vector<std::jthread> native_threads;
     for (const Thread thread : {Thread::native1, Thread::native2}) {
-      if (uses(thread)) native_threads.emplace_back([&, thread] { run_thread(thread, conductor, needs); });
+      if (uses(thread))
+        native_threads.emplace_back([&, thread] { run_thread(thread, conductor, needs); });
     }
     run_thread(Thread::main, conductor, needs);
   }

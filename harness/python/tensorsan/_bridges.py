@@ -35,17 +35,18 @@ class BridgeBuilder:
         own = Path(spec.origin).with_name("include") if spec and spec.origin else None
         headers = own if own and own.is_dir() else _INSTALLED / "include"
         version = (headers / "pybind11/detail/common.h").read_text()
-        return self._load("pybind11", ["-std=c++20", "-isystem", str(headers)], version)
+        return self._load("pybind11", ["-std=c++20", "-I", str(headers)], version)
 
     def load_libtorch(self) -> ModuleType:
         import torch
 
         home = Path(torch.__file__).parent
         abi = int(torch.compiled_with_cxx11_abi())
-        # Wheels keep their headers and libraries in the package, and conda in its prefix.
+        # Wheels keep their headers in the package, and conda in its prefix. Not -isystem, which
+        # would come after the headers of the compiler's own environment.
         flags = ["-std=c++20", f"-D_GLIBCXX_USE_CXX11_ABI={abi}"]
         for root in (home, Path(sys.prefix)):
-            flags += ["-isystem", str(root / "include")]
+            flags += ["-I", str(root / "include")]
         flags += ["-isystem", str(_INSTALLED / "include"), f"-L{home / 'lib'}"]
         flags += ["-ltorch_python", "-ltorch_cpu", "-lc10"]
         return self._load("libtorch", flags, torch.__version__)
@@ -59,7 +60,7 @@ class BridgeBuilder:
         if compiler is None:
             raise BuildError("no C++ compiler: install g++ or clang")
         command = [compiler, "-O1", "-w", "-shared", "-fPIC", "-fvisibility=hidden", str(source)]
-        command += ["-isystem", str(python_headers), *flags]
+        command += ["-I", str(python_headers), *flags]
         identity = repr((command, version, sys.version, source.read_text()))
         built = _cache_folder() / f"{name}-{hashlib.sha256(identity.encode()).hexdigest()[:16]}.so"
         if not built.exists():

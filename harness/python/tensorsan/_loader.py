@@ -110,7 +110,9 @@ class Loader:
         return loaded
 
     def versions(self) -> dict[str, str]:
-        versions = {adapter.library: adapter.version for adapter in self.adapters if adapter.version}
+        versions = {
+            adapter.library: adapter.version for adapter in self.adapters if adapter.version
+        }
         return {**versions, "python": platform.python_version()}
 
     def _built_in(self, name: str) -> Adapter:

@@ -20,6 +20,7 @@ device_thread: Callable[[Callable[[], None]], None] | None = None
 _weak_references: list[weakref.ref[Any]] = []
 _handed_over: list[list[Any]] = []
 _globals: list[Any] = []
+_types_with_tables: dict[int, type["Exporter"]] = {}
 
 
 class Exporter:
@@ -82,6 +83,14 @@ class Spy(Exporter):
         if self._error is not None:
             raise self._error
         return super().__dlpack__(**keywords)
+
+
+def with_table(inner: Exporter, table: Any, major: int) -> Exporter:
+    """The same producer, of a type that offers a C exchange table."""
+    if major not in _types_with_tables:
+        members = {"__dlpack_c_exchange_api__": table}
+        _types_with_tables[major] = type("ExporterWithTable", (Exporter,), members)
+    return _types_with_tables[major](inner._make)
 
 
 def export_with(producer: Any, keyword: str, value: Any) -> Any:
