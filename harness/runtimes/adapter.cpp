@@ -129,7 +129,7 @@ class AdapterRuntime : public Runtime {
       if (!runtime_.info.can("release")) return;
       const py::Gil gil;
       // Two handles may hold one object, and the other still needs it.
- if (py::reference_count(object_.get()) == 1) runtime_.call("release", object_);
+      if (py::reference_count(object_.get()) == 1) runtime_.call("release", object_);
     }
 
    private:

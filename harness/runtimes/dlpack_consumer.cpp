@@ -17,7 +17,8 @@ constexpr int kAbsurdRank = 1024;
 void require_live(const Shadow& part, std::string_view name) {
   if (part.condition() == Condition::live) return;
   const bool freed = part.condition() == Condition::freed;
-  throw Violation{freed ? Kind::use_after_free : Kind::out_of_bounds, name == "struct" ? "struct-freed" : "descriptor-freed",
+  throw Violation{freed ? Kind::use_after_free : Kind::out_of_bounds,
+                  name == "struct" ? "struct-freed" : "descriptor-freed",
                   text("the {} of a live DLPack export {}", name,
                        freed ? "was freed before its deleter ran" : "is too short"),
                   part.view().address};

@@ -44,8 +44,8 @@ std::string find_on_path(const std::string& name) {
 
 fs::path find_python(const std::string& given) {
   std::string python = given.empty() ? TENSORSAN_PYTHON : given;
+  if (is_executable(python + "/bin/python")) python += "/bin/python";
   if (python.find('/') == std::string::npos) python = find_on_path(python);
-  if (fs::is_directory(python)) python += "/bin/python";
   if (!is_executable(python)) {
     throw InputError(text("no Python interpreter at {}; name one with --python",
                           given.empty() ? python : given));
@@ -108,7 +108,8 @@ Setup setup_for(const Program& program, std::string python, Sanitizer sanitizer)
   std::vector<std::string> used = program.runtimes();
   for (const Step& step : program.steps) {
     if (step.name() == "keep") used.emplace_back(step.word("by"));
-    if (step.name() == "scope" || step.thread == Thread::autograd) used.emplace_back("torch");
+    const bool needs_autograd = step.name() == "scope" && program.libraries.empty();
+    if (needs_autograd || step.thread == Thread::autograd) used.emplace_back("torch");
     if (step.name() == "share" && step.word("via") == "ndarray") used.emplace_back("numpy");
   }
   Setup setup = {std::move(python), sanitizer};

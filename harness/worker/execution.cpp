@@ -33,7 +33,8 @@ auto handler_of(const Operation& operation) {
 // After these the process is still sound: the bad memory is one that we will not touch again.
 bool is_harmless(const Violation& violation) {
   return violation.kind == Kind::wrong_value || violation.kind == Kind::protocol ||
-         violation.check == "dangling-view" || violation.check == "descriptor-freed" || violation.check == "refused-but-changed";
+         violation.check == "dangling-view" || violation.check == "descriptor-freed" ||
+         violation.check == "refused-but-changed";
 }
 
 bool has_other_threads() {

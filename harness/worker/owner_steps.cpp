@@ -72,7 +72,7 @@ void follow(Turn& turn, Relative& relative, const Relative& owner) {
     throw Violation{Kind::wrong_value, "wrong-shape", text("`{}` changed another tensor", name)};
   }
   start_shadow(handle, *relative.after);
-  if (name == "move") handle.heritage.quirks.push_back(turn.stage.trait("after", name));
+
   if (!relative.contents || (is_owner && (name == "resize" || name == "replace"))) return;
   if (is_owner) relative.contents->shape = relative.after->shape;
   expect_contents(handle, *relative.contents, turn.step);
@@ -112,6 +112,7 @@ void change_owner(Turn& turn) {
   for (Relative& relative : relatives) {
     follow(turn, relative, relatives.front());
     Handle& handle = *relative.handle;
+    if (request.name == "move") handle.heritage.quirks.emplace_back("after-move");
     if (relative.has_moved() || relative.after != relative.before) continue;
     // Its memory may be kept by someone else for now, and be freed only by a later drop.
     const Blame blame = blame_for_orphan(turn, handle);

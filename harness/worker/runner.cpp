@@ -14,6 +14,15 @@ namespace {
 // One run of a starved program repeats its exchange a hundred times or so.
 constexpr int kStarvedRuns = 6;
 
+// TSan's hooks report the allocation of a thread's own storage, but not its release.
+bool heap_count_is_exact(const Program& program) {
+  const auto starts_thread = [](const Step& step) {
+    return step.collect_at > 0 || (step.name() == "drop" && step.word("how") == "thread");
+  };
+  return sanitizer::active() != Sanitizer::thread ||
+         std::ranges::none_of(program.steps, starts_thread);
+}
+
 class Runner {
  public:
   Runner(Stage& stage, const Program& program, std::span<const Signature> avoided)
@@ -75,7 +84,7 @@ class Runner {
     for (size_t i = 1; i < readings.size(); ++i) {
       readings[i] = py::reference_count(stage_.long_lived[i - 1].get());
     }
-    readings[0] = heap::in_use();
+    readings[0] = counts_heap_ ? heap::in_use() : 0;
   }
 
   void look_for_drift(const Readings& before, const Readings& after) {
@@ -121,6 +130,7 @@ class Runner {
   Stage& stage_;
   const Program& program_;
   std::span<const Signature> avoided_;
+  const bool counts_heap_ = heap_count_is_exact(program_);
   int points_ = 0;
   std::array<char, 512> refusal_{};  // Not on the heap, which is being measured.
   bool names_the_leak_ = false;

@@ -33,7 +33,7 @@ def test_known_bugs_do_not_fail_the_run(run):
 
 @pytest.mark.parametrize("name", DANGLING_VIEWS)
 def test_finds_and_shrinks_dangling_view(run, name, tmp_path):
-    (finding,) = (each for each in run.findings if each["upstream"]["name"] == name)
+    (finding,) = (each for each in run.findings if each.get("upstream", {}).get("name") == name)
     assert finding["kind"] == "use-after-free"
     assert finding["steps"] <= 6
     assert finding["reproduced"] == finding["attempts"] == 10
