@@ -22,7 +22,7 @@ class _RunsCallback(torch.autograd.Function):
         return tensor * 2
 
     @staticmethod
-    def backward(context: Any, gradient: Any) -> Any:  # type: ignore[override]
+    def backward(context: Any, gradient: Any) -> Any:
         if context.callback is not None:
             context.callback(context.saved_tensors[0])
         return gradient * 2, None, None
@@ -37,7 +37,7 @@ class _OnDeviceThread(torch.autograd.Function):
         return torch._C._acc.create_empty_tensor((1,), torch.float32)
 
     @staticmethod
-    def backward(context: Any, gradient: Any) -> Any:  # type: ignore[override]
+    def backward(context: Any, gradient: Any) -> Any:
         context.work()
         return None, None
 
