@@ -8,7 +8,7 @@ using enum IfRefused;
 constexpr std::string_view kNeedsDevice = "it needs a device";
 constexpr std::string_view kSubByte = "the layout of sub-byte types cannot be seen from outside";
 
-// Offers a 2x3 native tensor with one quirk, then reads what the library made of it.
+// Offers a native tensor with one quirk. Its 64 bytes are aligned, so no library has to copy it.
 #define QUIRK(name) \
   "t0 = create native shape=2x3; t1 = craft t0 quirk=" name "; t2 = share t1 to=LIB"
 #define SEVENTEEN_AXES "1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x2"
