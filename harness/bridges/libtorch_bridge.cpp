@@ -17,7 +17,7 @@ namespace {
 
 using Extents = std::vector<int64_t>;
 
-struct Tensor {
+struct Owned {
   at::Tensor value;
 };
 
@@ -51,15 +51,15 @@ py::object capsule_of(Managed* managed) {
 
 // The capsule stays the owner until `import` has succeeded.
 template <typename Managed, typename Import>
-Tensor consume(const py::object& capsule, Import import) {
+Owned consume(const py::object& capsule, Import import) {
   auto* managed = unused_export<Managed>(capsule.ptr());
   if (managed == nullptr) throw py::value_error("not an unused DLPack capsule");
-  Tensor tensor = {import(managed)};
+  Owned tensor = {import(managed)};
   PyCapsule_SetName(capsule.ptr(), Names<Managed>::kUsed);
   return tensor;
 }
 
-py::object to_dlpack(const Tensor& tensor, const py::object&, const py::object& max_version,
+py::object to_dlpack(const Owned& tensor, const py::object&, const py::object& max_version,
                      const py::object& device, const py::object& copy) {
   if (!device.is_none() && device.cast<std::pair<int, int>>() != std::pair(1, 0)) {
     throw py::buffer_error("CPU only");
@@ -73,7 +73,7 @@ py::object to_dlpack(const Tensor& tensor, const py::object&, const py::object& 
   return capsule_of(at::toDLPack(tensor.value));
 }
 
-Tensor from_dlpack(const py::object& capsule) {
+Owned from_dlpack(const py::object& capsule) {
 #ifdef DLPACK_MAJOR_VERSION
   if (auto* offered = unused_export<DLManagedTensorVersioned>(capsule.ptr())) {
     if (offered->version.major != DLPACK_MAJOR_VERSION) throw py::buffer_error("unknown version");
@@ -84,7 +84,7 @@ Tensor from_dlpack(const py::object& capsule) {
   return consume<DLManagedTensor>(capsule, [](auto* managed) { return at::fromDLPack(managed); });
 }
 
-Tensor from_blob(const py::object& capsule) {
+Owned from_blob(const py::object& capsule) {
   return consume<DLManagedTensor>(capsule, [](DLManagedTensor* managed) {
     const DLTensor& given = managed->dl_tensor;
     if (given.device.device_type != kDLCPU || given.strides == nullptr) {
@@ -109,13 +109,13 @@ Tensor from_blob(const py::object& capsule) {
   });
 }
 
-Tensor create(const py::object& dtype, const Extents& shape, const std::string& bytes) {
+Owned create(const py::object& dtype, const Extents& shape, const std::string& bytes) {
   const at::Tensor tensor = at::empty(shape, at::TensorOptions().dtype(scalar_type(dtype)));
   if (!bytes.empty()) std::memcpy(tensor.data_ptr(), bytes.data(), bytes.size());
   return {tensor};
 }
 
-py::tuple describe(const Tensor& tensor) {
+py::tuple describe(const Owned& tensor) {
   const at::Tensor& value = tensor.value;
   const py::handle dtype(reinterpret_cast<PyObject*>(torch::getTHPDtype(value.scalar_type())));
   return py::make_tuple(uintptr_t(value.data_ptr()), dtype, value.sizes().vec(),
@@ -123,25 +123,25 @@ py::tuple describe(const Tensor& tensor) {
                         value.is_neg());
 }
 
-std::vector<std::complex<double>> values(const Tensor& tensor) {
+std::vector<std::complex<double>> values(const Owned& tensor) {
   const at::Tensor wide =
       at::empty(tensor.value.sizes(), at::kComplexDouble).copy_(tensor.value.detach());
   const auto* first = static_cast<const std::complex<double>*>(wide.data_ptr());
   return {first, first + wide.numel()};
 }
 
-void write_value(const Tensor& tensor, int last_only, int64_t value) {
+void write_value(const Owned& tensor, int last_only, int64_t value) {
   at::Tensor target = tensor.value;
   while (last_only != 0 && target.dim() > 0) target = target.select(0, -1);
   target.fill_(value);
 }
 
-Tensor from_python(const py::object& object) {
+Owned from_python(const py::object& object) {
   if (!THPVariable_Check(object.ptr())) throw py::type_error("not a torch.Tensor");
   return {THPVariable_Unpack(object.ptr())};
 }
 
-py::object to_python(const Tensor& tensor) {
+py::object to_python(const Owned& tensor) {
   PyObject* object = THPVariable_Wrap(tensor.value);
   if (object == nullptr) throw py::error_already_set();
   return py::reinterpret_steal<py::object>(object);
@@ -149,16 +149,16 @@ py::object to_python(const Tensor& tensor) {
 
 // Binds `function`, which maps an at::Tensor and `Arguments` to another, as a method.
 template <typename... Arguments, typename Function>
-void derive(py::class_<Tensor>& bound, const char* name, Function function) {
-  bound.def(name, [function](const Tensor& tensor, const Arguments&... arguments) {
-    return Tensor{function(tensor.value, arguments...)};
+void derive(py::class_<Owned>& bound, const char* name, Function function) {
+  bound.def(name, [function](const Owned& tensor, const Arguments&... arguments) {
+    return Owned{function(tensor.value, arguments...)};
   });
 }
 
 }  // namespace
 
 PYBIND11_MODULE(tensorsan_libtorch, module) {
-  py::class_<Tensor> bound(module, "Tensor", py::module_local());
+  py::class_<Owned> bound(module, "Tensor", py::module_local());
 #ifdef DLPACK_MAJOR_VERSION
   bound.attr("has_versioned") = true;
 #else
@@ -172,14 +172,14 @@ PYBIND11_MODULE(tensorsan_libtorch, module) {
       .def("__dlpack__", to_dlpack, py::arg("stream") = py::none(),
            py::arg("max_version") = py::none(), py::arg("dl_device") = py::none(),
            py::arg("copy") = py::none())
-      .def("__dlpack_device__", [](const Tensor&) { return std::pair(1, 0); })
+      .def("__dlpack_device__", [](const Owned&) { return std::pair(1, 0); })
       .def("describe", describe)
       .def("values", values)
       .def("write", write_value)
-      .def("resize", [](Tensor& tensor, int64_t count) { tensor.value.resize_({count}); })
-      .def("replace", [](Tensor& tensor) { tensor.value.set_(tensor.value.clone()); })
-      .def("relayout", [](Tensor& tensor) { tensor.value.unsqueeze_(0); })
-      .def("release", [](Tensor& tensor) {
+      .def("resize", [](Owned& tensor, int64_t count) { tensor.value.resize_({count}); })
+      .def("replace", [](Owned& tensor) { tensor.value.set_(tensor.value.clone()); })
+      .def("relayout", [](Owned& tensor) { tensor.value.unsqueeze_(0); })
+      .def("release", [](Owned& tensor) {
         const py::gil_scoped_release unlocked;
         tensor.value.reset();
       });

@@ -28,6 +28,9 @@ class Recorder : public SearchObserver {
   explicit Recorder(const Options& options)
       : store_(options.out.empty() ? "tensorsan-out" : options.out) {}
 
+  // An earlier run's report must not pass for this one's, however this one ends.
+  void start(const Summary& summary) const { store_.save(summary); }
+
   void on_progress(const Summary& summary) override {
     terminal::show_progress(summary);
     if (since_saved_.seconds() < kSaveEverySeconds) return;
@@ -124,6 +127,7 @@ Status search(const Options& options, const Setup& setup, SearchPlan plan, bool 
   Zygote zygote(setup, terminal::print_status);
   Summary summary = start_summary(zygote, plan);
   choose_scenarios(plan.mix, checks_rules);
+  recorder.start(summary);
   Search searching(zygote, plan, summary, recorder);
   if (checks_rules) check_rules(zygote, plan.mix.runtimes.back(), searching, summary);
   searching.run();

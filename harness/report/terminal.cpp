@@ -81,6 +81,7 @@ void print_status(const std::string& status) {
 
 void print_environment(const Hello& environment) {
   std::vector<std::string> parts;
+  parts.reserve(environment.versions.size());
   for (const auto& [name, version] : environment.versions)
     parts.push_back(name + " " + printable(version));
   print(text("{}; sanitizer: {}", join(parts, ", "), environment.sanitizer));

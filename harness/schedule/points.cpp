@@ -39,9 +39,8 @@ void reach(Kind kind, Need need) {
 
 bool allocation_fails(bool (*is_fair)()) {
   Position* here = current;
-  if (here == nullptr || !here->in_library || here->fail_in == 0 || --here->fail_in > 0) {
-    return false;
-  }
+  if (here == nullptr || !here->in_library || here->fail_in == 0) return false;
+  if (--here->fail_in > 0) return false;
   here->has_failed = true;
   return is_fair == nullptr || is_fair();
 }

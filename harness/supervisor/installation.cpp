@@ -21,9 +21,10 @@ constexpr std::string_view kSharedOptions =
     "symbolize=0:handle_segv=0:handle_sigbus=0:handle_abort=0:handle_sigfpe=0:use_sigaltstack=0:"
     "allocator_may_return_null=1:color=never:log_path=stderr";
 // Leaks have an oracle of their own. Allocation stacks from code without frame pointers are noise
-// that ASan would store for ever.
+// that ASan would store for ever. Freed memory is looked at after every step, so a small quarantine
+// will do, and stays in the processor's cache.
 constexpr std::string_view kAddressOptions =
-    ":detect_leaks=0:malloc_context_size=0:quarantine_size_mb=16:alloc_dealloc_mismatch=0:"
+    ":detect_leaks=0:malloc_context_size=0:quarantine_size_mb=4:alloc_dealloc_mismatch=0:"
     "new_delete_type_mismatch=0:detect_odr_violation=0:detect_stack_use_after_return=0";
 // TSan cannot see the atomics that order prebuilt code, so it must not judge that code's calls.
 constexpr std::string_view kThreadOptions =

@@ -91,8 +91,9 @@ void on_fault(int signal, siginfo_t* info, void*) {
 void on_stack_request(int, siginfo_t*, void*) {
   const points::Position* here = points::position();
   Line what{};
-  std::snprintf(what.data(), what.size(), "thread %s waits",
-                here != nullptr ? kThreadNames[int(here->thread)].data() : "outside the program");
+  const std::string_view name =
+      here != nullptr ? kThreadNames[int(here->thread)] : "outside the program";
+  std::snprintf(what.data(), what.size(), "thread %.*s waits", int(name.size()), name.data());
   print_place(what.data(), here != nullptr ? here->step : -1, Backtrace::capture());
 }
 

@@ -54,7 +54,8 @@ def searching(tmp_path):
         stdout=subprocess.DEVNULL,
     )
     try:
-        wait_for(lambda: report_in(tmp_path) and len(descendants(process.pid)) >= 3)
+        wait_for(lambda: report_in(tmp_path) and report_in(tmp_path)["findings"])
+        wait_for(lambda: len(descendants(process.pid)) >= 3)
         yield process
     finally:
         process.kill()
