@@ -41,6 +41,11 @@ Program program_of(std::string_view steps, const Subject& subject) {
   return parse_program(listing + "end");
 }
 
+int set_up_steps(const RuleCase& tried, const RuntimeInfo& tested) {
+  const bool imports_array = tried.steps.starts_with("t0 = ARRAY") && !tested.can("create");
+  return imports_array ? 2 : tried.set_up_steps;
+}
+
 RuleResult judge(const Rule& rule, const RuleCase& tried, const Result& result) {
   RuleResult judged = {rule.number, std::string(rule.summary), "pass"};
   const std::string& refusal = result.refusal;
@@ -106,6 +111,10 @@ void check_rules(Zygote& zygote, const RuntimeInfo& tested, Search& search, Summ
         const std::string id = search.adopt({*failure, program, {}, clock.seconds()});
         const bool is_confirmed = std::ranges::count(summary.findings, id, &Finding::id) > 0;
         judged = {rule.number, judged.summary, is_confirmed ? "fail" : "note", failure->title, id};
+        if (failure->step >= 0 && failure->step < set_up_steps(tried, tested)) {
+          judged.verdict = "n/a";
+          judged.detail = "its set-up failed";
+        }
       }
       const auto rank = [](const RuleResult& one) {
         return std::ranges::find(kVerdicts, one.verdict);

@@ -14,6 +14,7 @@ enum class IfRefused { not_applicable, pass, note, pass_if_buffer_error };
 struct RuleCase {
   std::string_view steps;
   IfRefused if_refused = IfRefused::not_applicable;
+  int set_up_steps = 0;  // A failure in these is a finding, but says nothing about this rule.
 };
 
 // docs/conformance.md names the sources. With no cases, `why_untested` says why.
