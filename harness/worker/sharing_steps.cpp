@@ -131,6 +131,7 @@ void share(Turn& turn) {
   if (!sent.by_dlpack && (source.unreadable || holds_pointers)) throw Turn::Skip{"no such route"};
   const bool as_bytes = route.name == "buffer" && step.word("request") == "simple" &&
                         target.info.can("choose_request");
+  if (as_bytes && !sent.elements) sent.contents.reset();
   if (route.name == "frombuffer" || (as_bytes && sent.elements && sent.elements->is_compact())) {
     if (!sent.elements) throw Turn::Skip{"its memory cannot be seen"};
     const bool read_only = sent.elements->read_only;

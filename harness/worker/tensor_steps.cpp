@@ -82,6 +82,7 @@ void convert(Turn& turn) {
   const DType& dtype = turn.step.dtype();
   const TensorView& source = turn.usable_view();
   if (!contains(turn.operand().runtime->info.dtypes, &dtype)) throw Turn::Skip{"no such type"};
+  if (!source.dtype->is_number()) turn.blame.add_trait("opaque-type");
   run_kernel(turn, {"convert", {dtype.name}}, converted(read_contents(source), dtype));
 }
 

@@ -7,6 +7,7 @@ Upstream: no report found.
 
 import gc
 import sys
+import warnings
 import weakref
 
 import numpy as np
@@ -17,11 +18,7 @@ try:
 except ImportError:
     print("this Python has no _testcapi, which is needed to make an allocation fail")
     sys.exit(77)
-try:
-    pa.array([1]).__dlpack__(max_version=(1, 3))
-except (AttributeError, TypeError):
-    print("this PyArrow has no versioned DLPack export")
-    sys.exit(77)
+warnings.simplefilter("ignore")  # Newer versions deprecate the legacy capsule.
 
 
 def export(failing):
@@ -33,7 +30,7 @@ def export(failing):
     try:
         if failing is not None:
             _testcapi.set_nomemory(failing, failing + 1)
-        method(max_version=(1, 3))
+        method()
     except (MemoryError, SystemError):  # Some failed allocations surface as the latter.
         raised = True
     finally:
