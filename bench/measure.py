@@ -39,15 +39,16 @@ def children_of(pid: int) -> list[int]:
 
 
 def memory() -> None:
-    print("resident MiB of the worker in the sharing scenario")
+    print("anonymous resident MiB of the worker in the sharing scenario")
     with tempfile.TemporaryDirectory() as out:
-        arguments = command(out, "run", "sharing", "--seed", 1, "--time", "65s")
+        arguments = command(out, "run", "sharing", "--seed", 1, "--time", "125s")
         with subprocess.Popen(arguments, stdout=subprocess.DEVNULL) as process:
-            for seconds in range(10, 61, 10):
-                time.sleep(10)
+            for seconds in range(20, 121, 20):
+                time.sleep(20)
                 worker = children_of(children_of(process.pid)[0])[0]
-                pages = int(Path(f"/proc/{worker}/statm").read_text().split()[1])
-                size = pages * os.sysconf("SC_PAGE_SIZE") / 2**20
+                # Without the libraries' code, which is paged in as more kernels are reached.
+                status = Path(f"/proc/{worker}/status").read_text()
+                size = int(status.split("RssAnon:")[1].split()[0]) / 1024
                 print(f"  after {seconds} s: {size:.0f} (process {worker})")
 
 
