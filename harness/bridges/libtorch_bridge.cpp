@@ -1,5 +1,5 @@
 // The libtorch runtime: tensors that C++ owns. It is compiled for each tested PyTorch, so it keeps
-// to the few ATen headers and calls that every version has.
+// to C++17, and to the few ATen headers and calls that every version has.
 #include <ATen/DLConvertor.h>
 #include <pybind11/complex.h>
 #include <pybind11/pybind11.h>
@@ -91,7 +91,7 @@ Owned from_blob(const py::object& capsule) {
       throw py::buffer_error("from_blob needs CPU memory and strides");
     }
     const at::IntArrayRef strides(given.strides, given.ndim);
-    if (std::ranges::any_of(strides, [](int64_t stride) { return stride < 0; })) {
+    if (std::any_of(strides.begin(), strides.end(), [](int64_t stride) { return stride < 0; })) {
       throw py::buffer_error("from_blob takes no negative strides");
     }
     // The capsule keeps the export if from_blob throws, so the deleter is armed afterwards.

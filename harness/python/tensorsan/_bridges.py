@@ -42,12 +42,15 @@ class BridgeBuilder:
 
         home = Path(torch.__file__).parent
         abi = int(torch.compiled_with_cxx11_abi())
+        standard = 17 if torch.__version__.startswith(("1.", "2.0.")) else 20
+        flags = [f"-std=c++{standard}", f"-D_GLIBCXX_USE_CXX11_ABI={abi}"]
         # Wheels keep their headers in the package, and conda in its prefix. Not -isystem, which
         # would come after the headers of the compiler's own environment.
-        flags = ["-std=c++20", f"-D_GLIBCXX_USE_CXX11_ABI={abi}"]
         for root in (home, Path(sys.prefix)):
             flags += ["-I", str(root / "include")]
         flags += ["-isystem", str(_INSTALLED / "include"), f"-L{home / 'lib'}"]
+        # The headers of older versions rely on these without including them.
+        flags += ["-include", "cstdint", "-include", "stdexcept"]
         flags += ["-ltorch_python", "-ltorch_cpu", "-lc10"]
         return self._load("libtorch", flags, torch.__version__)
 
