@@ -111,8 +111,9 @@ void handle(int signal, void (*handler)(int, siginfo_t*, void*)) {
 
 void die_of(Kind kind, const char* check, const char* title, uintptr_t address) {
   Line line{};
-  std::snprintf(line.data(), line.size(), "\ntensorsan-fault: %s %s %s\n",
-                kKindNames[int(kind)].data(), check, title);
+  const std::string_view name = kKindNames[int(kind)];
+  std::snprintf(line.data(), line.size(), "\ntensorsan-fault: %.*s %s %s\n", int(name.size()),
+                name.data(), check, title);
   write_all(STDERR_FILENO, line.data());
   print_story(address);
   // Not _exit, in which TSan would wait for the other threads.
