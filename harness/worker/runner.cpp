@@ -14,8 +14,13 @@ namespace {
 // One run of a starved program repeats its exchange a hundred times or so.
 constexpr int kStarvedRuns = 6;
 
-// TSan's hooks report the allocation of a thread's own storage, but not its release.
+// TSan's hooks report the allocation of a thread's own storage, but not its release. With
+// autograd's own thread at work, the count depends on timing under any sanitizer.
 bool heap_count_is_exact(const Program& program) {
+  const auto leaves_thread_busy = [](const Step& step) {
+    return step.name() == "backward" && step.is_on("device");
+  };
+  if (std::ranges::any_of(program.steps, leaves_thread_busy)) return false;
   const auto starts_thread = [](const Step& step) {
     return step.collect_at > 0 || (step.name() == "drop" && step.word("how") == "thread");
   };
