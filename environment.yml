@@ -10,6 +10,7 @@ dependencies:
   - numpy=2.5.4
   - pybind11=3.0.4
   - dlpack=1.3
+  - eigen=5.0
   # Toolchain
   - clangxx=21.1.8
   - compiler-rt=21.1.8

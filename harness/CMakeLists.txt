@@ -7,7 +7,7 @@ tensorsan_part(schedule schedule protocol)
 tensorsan_part(runtimes runtimes oracle schedule)
 target_link_libraries(tensorsan_runtimes PUBLIC Python::Module)
 
-file(GLOB worker_sources CONFIGURE_DEPENDS worker/*.cpp)
+file(GLOB worker_sources CONFIGURE_DEPENDS worker/*.cpp "${PROJECT_SOURCE_DIR}/fuzzers/*.cpp")
 add_library(tensorsan_worker MODULE ${worker_sources})
 target_link_libraries(tensorsan_worker PRIVATE tensorsan_runtimes tensorsan_scenarios)
 set_target_properties(tensorsan_worker PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${TENSORSAN_LIB_DIR}")
@@ -21,7 +21,7 @@ tensorsan_part(report report supervisor)
 
 # What the program needs at run time, beside the worker.
 file(GLOB_RECURSE run_time_files CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}"
-  python/*.py python/*.typed bridges/*.cpp)
+  python/*.py python/*.typed bridges/*.cpp *.jl)
 foreach(file IN LISTS run_time_files ITEMS known-bugs.json)
   add_custom_command(OUTPUT "${TENSORSAN_LIB_DIR}/${file}" DEPENDS "${file}" VERBATIM
     COMMAND "${CMAKE_COMMAND}" -E copy "${CMAKE_CURRENT_SOURCE_DIR}/${file}"
@@ -35,6 +35,11 @@ add_executable(tensorsan ${cli_sources})
 target_link_libraries(tensorsan PRIVATE tensorsan_report)
 set_target_properties(tensorsan PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${TENSORSAN_BIN_DIR}")
 add_dependencies(tensorsan tensorsan_worker tensorsan_files)
+
+add_subdirectory(cuda)
+add_subdirectory(export)
+add_subdirectory(hunt)
+add_subdirectory(julia)
 
 # The bridges are compiled at run time, for the tested environment. This target is never built; it
 # gives the linter their flags.

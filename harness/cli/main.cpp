@@ -21,17 +21,20 @@ struct Command {
 
 constexpr Command kCommands[] = {
     {"run", "[SCENARIO...]", "Stress the scenarios; with no name, all that work here.",
-     "python with seed time programs jobs sanitizer scheduler out fail-fast", run_command},
+     "python julia compute-sanitizer with seed time programs jobs sanitizer scheduler out "
+     "fail-fast",
+     run_command},
     {"check", "LIBRARY", "Test one module, adapter file or C library against the DLPack rules.",
-     "python scenario seed time programs jobs sanitizer scheduler out fail-fast", check_command},
-    {"replay", "FILE", "Run a reproducer; exit 1 if it fails.", "python sanitizer attempts out",
-     replay_command},
-    {"minimize", "FILE", "Shrink a failing program.", "python sanitizer time out",
-     minimize_command},
+     "python julia scenario seed time programs jobs sanitizer scheduler out fail-fast",
+     check_command},
+    {"replay", "FILE", "Run a reproducer; exit 1 if it fails.",
+     "python julia compute-sanitizer blas kernels sanitizer attempts out", replay_command},
+    {"minimize", "FILE", "Shrink a failing program.",
+     "python julia compute-sanitizer blas kernels sanitizer time out", minimize_command},
     {"list", "", "Show the scenarios, runtimes, operations and known bugs.", "python",
      list_command},
-    {"doctor", "", "Show what works here, and why the rest does not.", "python with sanitizer",
-     doctor_command},
+    {"doctor", "", "Show what works here, and why the rest does not.",
+     "python julia with sanitizer", doctor_command},
 };
 
 std::string usage() {

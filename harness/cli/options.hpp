@@ -21,7 +21,12 @@ struct Options {
   std::optional<int> attempts;
   std::optional<Sanitizer> sanitizer;
   std::optional<Scheduler> scheduler;
+  std::vector<std::string> targets;
+  std::string blas;
+  std::string kernels;
+  std::string julia;
   std::string out;
+  bool compute_sanitizer = false;
   bool fail_fast = false;
   bool help = false;
 

@@ -10,8 +10,8 @@ endif()
 
 file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
 add_executable(tensorsan_unit_tests ${sources})
-target_link_libraries(tensorsan_unit_tests PRIVATE
-  tensorsan_supervisor tensorsan_oracle tensorsan_schedule GTest::gtest_main)
+get_property(parts GLOBAL PROPERTY TENSORSAN_PARTS)
+target_link_libraries(tensorsan_unit_tests PRIVATE ${parts} GTest::gtest_main)
 # Optimising the assertions takes far longer than running them.
 target_compile_options(tensorsan_unit_tests PRIVATE -O0)
 
