@@ -64,7 +64,9 @@ class BridgeBuilder:
             raise BuildError("no C++ compiler: install g++ or clang")
         command = [compiler, "-O1", "-w", "-shared", "-fPIC", "-fvisibility=hidden", str(source)]
         command += ["-I", str(python_headers), *flags]
-        identity = repr((command, version, sys.version, source.read_text()))
+        # Wherever tensorsan is installed, the same build will do.
+        portable = [word.replace(str(_INSTALLED), "") for word in command]
+        identity = repr((portable, version, sys.version, source.read_text()))
         built = _cache_folder() / f"{name}-{hashlib.sha256(identity.encode()).hexdigest()[:16]}.so"
         if not built.exists():
             self._build(name, command, built)
