@@ -85,6 +85,10 @@ constexpr Flag kFlags[] = {
    [](Options& into, std::string_view word) { into.out = word; }},
   {"fail-fast", "", "stop at the first new finding",
    [](Options& into, std::string_view) { into.fail_fast = true; }},
+  {"quick", "", "report a hunt's failure at once, without reducing it or measuring its rate",
+   [](Options& into, std::string_view) { into.quick = true; }},
+  {"gdb", "", "run a hunt's reproducer once under gdb, which stops at the failure",
+   [](Options& into, std::string_view) { into.gdb = true; }},
   {"help", "", "show this text",
    [](Options& into, std::string_view) { into.help = true; }},
 };
@@ -116,7 +120,7 @@ std::string Options::python() const {
   return pythons.empty() ? "" : pythons[0];
 }
 
-Options parse_options(std::span<char*> arguments, std::string_view accepted) {
+Options parse_options(std::span<char*> arguments, std::string_view accepted, bool takes_command) {
   // Above any character, so that these cannot be taken for short options.
   constexpr int kFirstCode = 1000;
   const auto flags = flags_among(accepted);
@@ -137,6 +141,7 @@ Options parse_options(std::span<char*> arguments, std::string_view accepted) {
     const Flag* flag = code >= kFirstCode ? flags[code - kFirstCode] : nullptr;
     if (code == 1) {
       options.operands.emplace_back(optarg);
+      if (takes_command) break;
     } else if (code == 'h') {
       options.help = true;
     } else if (code == ':') {

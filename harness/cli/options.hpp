@@ -28,6 +28,8 @@ struct Options {
   std::string out;
   bool compute_sanitizer = false;
   bool fail_fast = false;
+  bool quick = false;
+  bool gdb = false;
   bool help = false;
 
   // Throws InputError if there are several.
@@ -35,7 +37,9 @@ struct Options {
 };
 
 // `arguments[0]` is the command, and `accepted` names its options. Throws InputError.
-Options parse_options(std::span<char*> arguments, std::string_view accepted);
+// With `takes_command`, all that follows the first operand belongs to that other program.
+Options parse_options(std::span<char*> arguments, std::string_view accepted,
+                      bool takes_command = false);
 std::string describe_options(std::string_view accepted);
 
 }  // namespace tensorsan

@@ -16,7 +16,9 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-std::string reproducer_name(const Finding& finding) { return text("findings/{}.tsn", finding.id); }
+std::string reproducer_name(const Finding& finding) {
+  return text("findings/{}.{}", finding.id, finding.hunted ? "hunt" : "tsn");
+}
 
 double rounded(double seconds) { return std::round(seconds * 1000) / 1000; }
 
@@ -31,6 +33,20 @@ Json to_json(const Place& place) {
   return {{"what", place.what},
           {"step", place.step < 0 ? Json() : Json(place.step + 1)},
           {"stack", stack}};
+}
+
+Json to_json(const KnownBug& bug) {
+  Json entry = {{"name", bug.name}, {"title", bug.title}, {"link", bug.link}};
+  if (!bug.avoid.empty()) entry["avoid"] = bug.avoid;
+  return entry;
+}
+
+void add_hunt(Json& entry, const Hunted& hunted) {
+  entry["libraries"] = hunted.libraries;
+  entry["steps"] = hunted.events.size();
+  entry["events"] = hunted.events;
+  entry["plain"] = {{"attempts", hunted.plain_attempts}, {"failed", hunted.plain_failures}};
+  if (hunted.upstream != nullptr) entry["upstream"] = to_json(*hunted.upstream);
 }
 
 Json to_json(const Finding& finding) {
@@ -55,9 +71,8 @@ Json to_json(const Finding& finding) {
                 {"signature", failure.signature.to_text()},
                 {"places", Json::array()}};
   for (const Place& place : failure.places) entry["places"].push_back(to_json(place));
-  if (const KnownBug* bug = finding.known) {
-    entry["upstream"] = {{"name", bug->name}, {"title", bug->title}, {"link", bug->link}};
-  }
+  if (finding.known != nullptr) entry["upstream"] = to_json(*finding.known);
+  if (finding.hunted) add_hunt(entry, *finding.hunted);
   return entry;
 }
 
@@ -104,6 +119,7 @@ Json to_json(const Summary& summary) {
 }  // namespace
 
 std::string reproducer_text(const Finding& finding) {
+  if (finding.hunted) return finding.hunted->reproducer;
   const Failure& failure = finding.failure;
   return text("# {}: {}\n# {}\n{}", kKindNames[int(failure.kind)], printable(failure.title),
               printable(failure.signature.to_text()), to_text(finding.program));

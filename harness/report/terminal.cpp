@@ -7,6 +7,7 @@
 #include <filesystem>
 
 #include "program/printer.hpp"
+#include "supervisor/symbols.hpp"
 #include "support/files.hpp"
 #include "support/format.hpp"
 #include "support/strings.hpp"
@@ -47,10 +48,31 @@ std::string short_name(const Frame& frame) {
               printable(where));
 }
 
+// The user's own lines, if the place has any; the innermost one is quoted.
+std::string script_lines(const Place& place) {
+  constexpr size_t kLinesShown = 3;
+  std::vector<std::string> lines;
+  for (const Frame& frame : place.stack) {
+    if (!is_script_line(frame) || lines.size() == kLinesShown) break;
+    const std::string code = lines.empty() ? source_text(frame) : "";
+    lines.push_back(text("{}, in {}{}", printable(frame.source), printable(frame.function, 70),
+                         code.empty() ? "" : "\n        " + printable(code, 120)));
+  }
+  return join(lines, "\n      from ");
+}
+
+std::string describe(const KnownBug& bug) {
+  return text("  upstream: {} ({})\n", bug.title, bug.link.empty() ? "no report found" : bug.link);
+}
+
 std::string story_of(const Failure& failure) {
   std::string lines;
   for (const Place& place : failure.places) {
     lines += "  " + place.what + (place.step < 0 ? "" : text(" at step {}", place.step + 1));
+    if (const std::string script = script_lines(place); !script.empty()) {
+      lines += " at " + script + "\n";
+      continue;
+    }
     std::vector<std::string> frames;
     for (const Frame& frame : place.stack) {
       // Frames of the standard library and other templates say little about who called.
@@ -59,6 +81,19 @@ std::string story_of(const Failure& failure) {
       if (frames.size() < kFramesShown && !generic) frames.push_back(short_name(frame));
     }
     lines += frames.empty() ? "\n" : ", in " + join(frames, "\n      from ") + "\n";
+  }
+  return lines;
+}
+
+std::string stress_of(const Hunted& hunted, bool is_minimal) {
+  constexpr size_t kEventsShown = 5;
+  const size_t count = hunted.events.size();
+  if (count == 0) return "  needs no injected event\n";
+  std::string lines = text("  {} {} injected event{}\n", is_minimal ? "needs" : "came after", count,
+                           count == 1 ? "" : "s");
+  if (count > kEventsShown) lines += "      ...\n";
+  for (const std::string& event : std::span(hunted.events).last(std::min(count, kEventsShown))) {
+    lines += text("      {}\n", printable(event));
   }
   return lines;
 }
@@ -111,7 +146,7 @@ void print_rules(const std::vector<RuleResult>& rules) {
   }
 }
 
-void print_finding(const Finding& finding, const std::string& replay_command) {
+void print_story(const Finding& finding) {
   const Failure& failure = finding.failure;
   const std::string label = finding.reproduced == 0 ? "UNCONFIRMED"
                             : finding.known         ? "KNOWN"
@@ -126,12 +161,28 @@ void print_finding(const Finding& finding, const std::string& replay_command) {
                   to_text(finding.program.steps[i]));
   }
   lines += story_of(failure);
-  if (const KnownBug* bug = finding.known) {
-    lines += text("  upstream: {} ({})\n", bug->title,
-                  bug->link.empty() ? "no report found" : bug->link);
+  if (finding.known != nullptr) lines += describe(*finding.known);
+  if (const KnownBug* bug = finding.hunted ? finding.hunted->upstream : nullptr) {
+    lines += describe(*bug) + (bug->avoid.empty() ? "" : text("  to avoid it: {}\n", bug->avoid));
   }
-  lines += text("  failed {} times of {}", finding.reproduced, finding.attempts);
+  lines.pop_back();
+  print(lines);
+}
+
+void print_rate(const Finding& finding, const std::string& replay_command) {
+  std::string lines = text("  failed {} times of {}", finding.reproduced, finding.attempts);
+  if (const auto& hunted = finding.hunted) {
+    lines = stress_of(*hunted, finding.is_minimal) + lines + " under stress";
+    if (hunted->plain_attempts > 0) {
+      lines += text(", and {} of {} without", hunted->plain_failures, hunted->plain_attempts);
+    }
+  }
   print(replay_command.empty() ? lines : lines + "; replay: " + replay_command);
+}
+
+void print_finding(const Finding& finding, const std::string& replay_command) {
+  print_story(finding);
+  print_rate(finding, replay_command);
 }
 
 void print_summary(const Summary& summary, const std::string& report_path) {

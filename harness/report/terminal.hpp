@@ -14,6 +14,9 @@ void print_environment(const Hello& environment);
 void show_progress(const Summary& summary);
 void print_rules(const std::vector<RuleResult>& rules);
 void print_finding(const Finding& finding, const std::string& replay_command);
+// Its two halves, for a hunt, which measures the rate long after it knows the story.
+void print_story(const Finding& finding);
+void print_rate(const Finding& finding, const std::string& replay_command);
 void print_summary(const Summary& summary, const std::string& report_path);
 
 }  // namespace tensorsan::terminal

@@ -7,17 +7,25 @@
 
 namespace tensorsan {
 
-void identify(Finding& finding, const std::map<std::string, std::string>& versions) {
-  Signature signature = finding.failure.signature.essence();
+const KnownBug* match_known_bug(const Signature& signature,
+                                const std::map<std::string, std::string>& versions) {
   const KnownBug* match = nullptr;
   for (const KnownBug& bug : known_bugs()) {
-    if (!bug.shows_as(finding.failure.signature)) continue;
+    if (!bug.shows_as(signature)) continue;
     if (match == nullptr || (bug.affects(versions) && !match->affects(versions))) match = &bug;
   }
+  return match;
+}
+
+std::string finding_id(std::string_view cause) { return text("{:010x}", stable_hash(cause) >> 24); }
+
+void identify(Finding& finding, const std::map<std::string, std::string>& versions) {
+  Signature signature = finding.failure.signature.essence();
+  const KnownBug* match = match_known_bug(finding.failure.signature, versions);
   // Outside the listed versions it counts as new, but it keeps its id.
   if (match != nullptr) signature = match->signatures.front();
   finding.known = match != nullptr && match->affects(versions) ? match : nullptr;
-  finding.id = text("{:010x}", stable_hash(signature.to_text()) >> 24);
+  finding.id = finding_id(signature.to_text());
 }
 
 bool Summary::has_new_finding() const {

@@ -18,6 +18,16 @@ struct Candidate {
   std::optional<uint64_t> index = {};  // Among the generated programs.
 };
 
+// What a finding in the user's own program has instead of a Program.
+struct Hunted {
+  std::string reproducer;           // The file's text.
+  std::vector<std::string> events;  // The injected events that it needs, in words.
+  std::vector<std::string> libraries = {};
+  const KnownBug* upstream = nullptr;  // The finding is new all the same: the program has it.
+  int plain_attempts = 0;              // Runs without tensorsan.
+  int plain_failures = 0;
+};
+
 struct Finding {
   std::string id;
   Failure failure;
@@ -28,10 +38,16 @@ struct Finding {
   double found_after = 0;
   std::optional<uint64_t> index = {};
   bool is_minimal = false;
+  std::optional<Hunted> hunted = {};
 };
 
 // Sets `id` and `known` from the failure's signature.
 void identify(Finding& finding, const std::map<std::string, std::string>& versions);
+
+// The listed bug that shows as `signature`, preferably one that these versions have; or null.
+const KnownBug* match_known_bug(const Signature& signature,
+                                const std::map<std::string, std::string>& versions);
+std::string finding_id(std::string_view cause);
 
 // One row of `check`'s table.
 struct RuleResult {

@@ -51,6 +51,7 @@ std::vector<KnownBug> parse_known_bugs(const std::string& json) {
     for (const auto& line : entry.at("signatures")) {
       bug.signatures.push_back(Signature::from_text(line.get<std::string>()));
     }
+    bug.avoid = entry.value("avoid", "");
     bugs.push_back(std::move(bug));
   }
   return bugs;

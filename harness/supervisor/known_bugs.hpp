@@ -18,6 +18,7 @@ struct KnownBug {
   std::string link;
   // The ways in which it shows. Its findings all take their id from the first.
   std::vector<Signature> signatures;
+  std::string avoid = {};  // What a program can do about it, if anything.
 
   bool shows_as(const Signature& signature) const;
   bool affects(const std::map<std::string, std::string>& versions) const;

@@ -21,14 +21,6 @@ namespace {
 constexpr int kChildSocket = 3;
 std::atomic<bool> interrupted = false;
 
-std::vector<char*> pointers_to(const std::vector<std::string>& strings) {
-  std::vector<char*> pointers;
-  pointers.reserve(strings.size() + 1);
-  for (const std::string& string : strings) pointers.push_back(const_cast<char*>(string.c_str()));
-  pointers.push_back(nullptr);
-  return pointers;
-}
-
 void add_activity(pid_t process, Activity& activity, bool with_threads) {
   std::error_code gone;
   std::filesystem::directory_iterator task(text("/proc/{}/task", process), gone);
@@ -56,6 +48,14 @@ void add_activity(pid_t process, Activity& activity, bool with_threads) {
 }
 
 }  // namespace
+
+std::vector<char*> pointers_to(const std::vector<std::string>& strings) {
+  std::vector<char*> pointers;
+  pointers.reserve(strings.size() + 1);
+  for (const std::string& string : strings) pointers.push_back(const_cast<char*>(string.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
+}
 
 pid_t spawn(const Launch& launch, int log, int socket) {
   const auto arguments = pointers_to(launch.arguments);

@@ -14,6 +14,9 @@ namespace tensorsan {
 // stderr go to `log`, and `socket`, unless -1, becomes its descriptor 3.
 pid_t spawn(const Launch& launch, int log, int socket = -1);
 
+// As execve takes them.
+std::vector<char*> pointers_to(const std::vector<std::string>& strings);
+
 // What a short command printed.
 std::string output_of(const std::vector<std::string>& arguments);
 

@@ -11,9 +11,8 @@ namespace tensorsan {
 namespace {
 
 constexpr size_t kFramesKept = 8;
-constexpr std::string_view kPlumbing[] = {"libclang_rt.",        "libasan.", "libtsan.",
-                                          "libtensorsan_worker", "libc.so",  "libgcc_s",
-                                          "libstdc++",           "?"};
+constexpr std::string_view kPlumbing[] = {"libclang_rt.", "libasan.", "libtsan.",  "libtensorsan_",
+                                          "libc.so",      "libgcc_s", "libstdc++", "?"};
 
 bool is_plumbing(const Frame& frame) {
   const std::string name = std::filesystem::path(frame.module).filename();
@@ -40,12 +39,25 @@ void name_frames(const std::string& tool, const std::string& module,
 
 }  // namespace
 
+std::string source_text(const Frame& frame) {
+  const size_t colon = frame.source.rfind(':');
+  const std::string path = frame.source.substr(0, colon);
+  std::error_code missing;
+  if (!std::filesystem::is_regular_file(path, missing)) return {};
+  const std::string content = read_file_or_nothing(path);
+  const auto lines = split(content, "\n");
+  const size_t number = parse_number<size_t>(frame.source.substr(colon + 1)).value_or(0);
+  return std::string(number == 0 || number > lines.size() ? "" : trim(lines[number - 1]));
+}
+
 void symbolize(Failure& failure) {
   std::map<std::string, std::vector<Frame*>> by_module;
   for (Place& place : failure.places) {
     std::erase_if(place.stack, is_plumbing);
-    place.stack.resize(std::min(place.stack.size(), kFramesKept));
-    for (Frame& frame : place.stack) by_module[frame.module].push_back(&frame);
+    const size_t lines = std::ranges::count_if(place.stack, is_script_line);
+    place.stack.resize(std::min(place.stack.size(), lines + kFramesKept));
+    for (Frame& frame : std::span(place.stack).subspan(lines))
+      by_module[frame.module].push_back(&frame);
   }
   const std::string tool = symbolizer();
   if (tool.empty()) return;
