@@ -1,0 +1,4 @@
+add_library(tensorsan_deepbind MODULE deepbind.cpp)
+target_link_libraries(tensorsan_deepbind PRIVATE tensorsan_schedule)
+set_target_properties(tensorsan_deepbind PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${TENSORSAN_LIB_DIR}")
+add_dependencies(tensorsan tensorsan_deepbind)
