@@ -2,9 +2,21 @@
 
 #include <algorithm>
 
+#include "program/descriptor.hpp"
+#include "program/weighted.hpp"
 #include "support/strings.hpp"
 
 namespace tensorsan {
+namespace {
+
+// Null if the step's result has the type of its operand.
+const DType* dtype_given_by(const Step& step) {
+  if (step.operation->has_strides) return RawDescriptor(step).dtype();
+  const bool keeps_type = step.name() == "share" && step.word("via") != "frombuffer";
+  return keeps_type || step.operation->find("dtype") < 0 ? nullptr : &step.dtype();
+}
+
+}  // namespace
 
 std::optional<DraftHandle> Draft::pick(Sort sort, const Filter& filter) {
   std::vector<const DraftHandle*> suitable;
@@ -43,21 +55,40 @@ Step& Draft::add(std::string_view operation, std::initializer_list<DraftHandle> 
   Step& step = program.steps.emplace_back(*find_operation(operation));
   step.body_of = body_of_;
   for (const DraftHandle& operand : operands) step.operands.push_back(operand.id);
-  if (step.operation->effect == Effect::ends && body_of_ == kNoHandle) {
+  if (step.operation->result != Sort::none) step.result = next_handle_++;
+  record(step, operands.size() == 0 ? DraftHandle{} : *operands.begin());
+  return step;
+}
+
+void Draft::record(const Step& step, DraftHandle result) {
+  if (step.operation->effect == Effect::ends && step.body_of == kNoHandle) {
     std::erase_if(live_, [&](const DraftHandle& handle) { return handle.id == step.operands[0]; });
   }
   if (step.operation->names_runtime || step.operation->result == Sort::capsule) {
     for (DraftHandle& handle : live_) handle.is_shared |= contains(step.operands, handle.id);
   }
-  if (step.operation->result != Sort::none) {
-    DraftHandle result = operands.size() == 0 ? DraftHandle{} : *operands.begin();
-    result.id = step.result = next_handle_++;
-    result.sort = step.operation->result;
-    result.made_by = step.name();
-    result.is_shared = false;
-    live_.push_back(result);
+  if (step.result == kNoHandle) return;
+  result.id = step.result;
+  result.sort = step.operation->result;
+  result.made_by = step.name();
+  result.is_shared = false;
+  live_.push_back(result);
+}
+
+void Draft::resume(const Program& earlier, size_t count) {
+  next_handle_ = earlier.handle_count();
+  for (const Step& step : std::span(earlier.steps).first(count)) {
+    if (step.body_of != kNoHandle) continue;
+    DraftHandle result = {kNoHandle, Sort::none, runtimes_.front(), &all_dtypes().front()};
+    for (const DraftHandle& handle : live_) {
+      if (!step.operands.empty() && handle.id == step.operands[0]) result = handle;
+    }
+    for (const RuntimeInfo* runtime : runtimes_) {
+      if (runtime->name == step.runtime) result.runtime = runtime;
+    }
+    if (const DType* dtype = dtype_given_by(step)) result.dtype = dtype;
+    record(step, result);
   }
-  return step;
 }
 
 void Draft::write_body(const DraftHandle& callback, const std::function<void()>& fill) {
@@ -69,13 +100,7 @@ void Draft::write_body(const DraftHandle& callback, const std::function<void()>&
 }
 
 void play_one(Draft& draft, std::span<const Move> moves) {
-  int total = 0;
-  for (const Move& move : moves) total += move.weight;
-  auto drawn = int(draft.random.below(total));
-  for (const Move& move : moves) {
-    drawn -= move.weight;
-    if (drawn < 0) return move.extend(draft);
-  }
+  pick_weighted(moves, draft.random).extend(draft);
 }
 
 }  // namespace tensorsan

@@ -29,6 +29,9 @@ class Draft {
   Draft(Random seeded, std::vector<const RuntimeInfo*> runtimes)
       : random(seeded), runtimes_(std::move(runtimes)) {}
 
+  // Goes on from the first `count` steps of `earlier`. `program` gets only the steps added since.
+  void resume(const Program& earlier, size_t count);
+
   // A live handle that passes `filter`, more often a recent one.
   std::optional<DraftHandle> pick(Sort sort, const Filter& filter = {});
   std::optional<DraftHandle> pick_tensor_that_can(std::string_view ability);
@@ -50,6 +53,8 @@ class Draft {
   Program program;
 
  private:
+  void record(const Step& step, DraftHandle result);
+
   std::vector<const RuntimeInfo*> runtimes_;
   std::vector<DraftHandle> live_;
   int next_handle_ = 0;

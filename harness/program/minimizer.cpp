@@ -1,11 +1,13 @@
 #include "program/minimizer.hpp"
 
 #include <algorithm>
-#include <map>
 #include <string>
 #include <unordered_set>
 
+#include "program/descriptor.hpp"
+#include "program/descriptor_edits.hpp"
 #include "program/printer.hpp"
+#include "program/repair.hpp"
 
 namespace tensorsan {
 namespace {
@@ -13,26 +15,6 @@ namespace {
 // The runtime that is trusted to be correct: with it in place, the blame is the other side's.
 constexpr std::string_view kReferenceRuntime = "native";
 constexpr int kAllocationsToTry = 256;
-
-// Drops the steps that use a handle which is undefined or dropped, and numbers the rest from t0.
-Program repaired(Program program) {
-  std::map<int, int> renamed;
-  int next = 0;
-  std::vector<Step> kept;
-  for (Step& step : program.steps) {
-    const auto live = [&](int handle) { return renamed.contains(handle); };
-    const bool in_body = step.body_of != kNoHandle;
-    if (!std::ranges::all_of(step.operands, live) || (in_body && !live(step.body_of))) continue;
-    const int first = step.operands.empty() ? kNoHandle : step.operands[0];
-    for (int& operand : step.operands) operand = renamed[operand];
-    if (in_body) step.body_of = renamed[step.body_of];
-    if (step.operation->effect == Effect::ends && !in_body) renamed.erase(first);
-    if (step.result != kNoHandle) step.result = renamed[step.result] = next++;
-    kept.push_back(std::move(step));
-  }
-  program.steps = std::move(kept);
-  return program;
-}
 
 // Values simpler than `value`, simplest first. The default is simplest of all.
 std::vector<int64_t> simpler_values(const Parameter& parameter, int64_t value) {
@@ -89,12 +71,24 @@ std::vector<Step> simpler_steps(const Step& step) {
       direct.arguments[via] = 0;
     }
   }
+  if (step.operation->has_strides) {
+    // Defaults first: each success shortens the longer search that follows.
+    for (size_t i = 0; i < step.arguments.size(); ++i) {
+      variant().arguments[i] = step.operation->parameters[i].fallback;
+    }
+    for (Step& simpler : simpler_descriptors(step)) steps.push_back(std::move(simpler));
+  }
   for (size_t i = 0; i < step.arguments.size(); ++i) {
     for (const int64_t value : simpler_values(step.operation->parameters[i], step.arguments[i])) {
       variant().arguments[i] = value;
     }
   }
-  if (step.operation->has_shape) {
+  if (step.operation->has_strides) {
+    // A bug with valid input and a weakness against invalid input are different findings.
+    std::erase_if(steps, [is_valid = RawDescriptor(step).is_valid()](const Step& simpler) {
+      return RawDescriptor(simpler).is_valid() != is_valid;
+    });
+  } else if (step.operation->has_shape) {
     for (Shape& shape : simpler_shapes(step.shape)) variant().shape = std::move(shape);
   }
   return steps;

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "program/descriptor.hpp"
 #include "program/operation_tables.hpp"
 
 namespace tensorsan {
@@ -28,7 +29,8 @@ std::span<const Operation> all_operations() {
   // Never destroyed: steps run from exit handlers still point into it.
   static const auto* const operations = [] {
     auto* all = new std::vector<Operation>;
-    for (const auto table : {tensor_operations, lifetime_operations, autograd_operations}) {
+    for (const auto table :
+         {tensor_operations, descriptor_operations, lifetime_operations, autograd_operations}) {
       for (Operation& operation : table()) all->push_back(std::move(operation));
     }
     return all;

@@ -20,6 +20,8 @@ struct Parameter {
   int64_t low = 0;
   int64_t high = 0;
   std::vector<std::string_view> words = {};
+  // Other spellings of the numbers from 0 on; an empty one is no spelling.
+  std::span<const std::string_view> aliases = {};
 };
 
 Parameter number_parameter(std::string_view name, int64_t low, int64_t high, int64_t fallback);
@@ -36,6 +38,7 @@ struct Operation {
   Effect effect = Effect::uses;
   bool names_runtime = false;
   bool has_shape = false;
+  bool has_strides = false;  // Its shape is then raw too: any numbers will do.
 
   // The position of a parameter, or -1.
   int find(std::string_view parameter) const;

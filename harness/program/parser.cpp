@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 
+#include "program/descriptor.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
 #include "support/format.hpp"
@@ -34,6 +35,27 @@ int64_t parse_word(std::string_view name, std::string_view word, const Names& na
     reject(text("unknown {} {}; use one of {}", name, quoted(word), join(names, ", ")));
   }
   return found - names.begin();
+}
+
+int64_t parse_argument(const Parameter& parameter, std::string_view word) {
+  if (!parameter.words.empty()) return parse_word(parameter.name, word, parameter.words);
+  if (!word.empty() && contains(parameter.aliases, word)) {
+    return parse_word(parameter.name, word, parameter.aliases);
+  }
+  return parse_in_range(parameter.name, word, parameter.low, parameter.high);
+}
+
+// The shape or strides of a raw descriptor.
+Shape parse_axes(std::string_view name, std::string_view word, std::string_view separator) {
+  Shape numbers;
+  if (name == "shape" && word == "scalar") return numbers;
+  for (const std::string_view number : split(word, separator)) {
+    numbers.push_back(parse_in_range(text("each part of {}", name), number, INT64_MIN, INT64_MAX));
+  }
+  if (numbers.size() > kMaxForgedRank) {
+    reject(text("{} has more than {} axes", name, kMaxForgedRank));
+  }
+  return numbers;
 }
 
 int parse_handle(std::string_view word) {
@@ -198,6 +220,9 @@ class Parser {
     }
     if (operation.has_shape) step.shape = {1};
     parse_settings(words, [&](auto name, auto value) { take_setting(step, name, value); });
+    if (!step.strides.empty() && step.strides.size() != step.shape.size()) {
+      reject(text("{} strides for {} axes", step.strides.size(), step.shape.size()));
+    }
     if (operation.names_runtime && step.runtime.empty()) {
       reject(text("`{}` needs {}", operation.name,
                   step.operands.empty() ? "a runtime" : "to=RUNTIME"));
@@ -207,14 +232,13 @@ class Parser {
   void take_setting(Step& step, std::string_view name, std::string_view value) {
     const Operation& operation = *step.operation;
     if (const int position = operation.find(name); position >= 0) {
-      const Parameter& parameter = operation.parameters[position];
-      step.arguments[position] = parameter.words.empty()
-                                     ? parse_in_range(name, value, parameter.low, parameter.high)
-                                     : parse_word(name, value, parameter.words);
+      step.arguments[position] = parse_argument(operation.parameters[position], value);
     } else if (name == "to" && operation.names_runtime && !step.operands.empty()) {
       step.runtime = parse_runtime(value);
     } else if (name == "shape" && operation.has_shape) {
-      step.shape = parse_shape(value);
+      step.shape = operation.has_strides ? parse_axes(name, value, "x") : parse_shape(value);
+    } else if (name == "strides" && operation.has_strides) {
+      step.strides = parse_axes(name, value, ",");
     } else if (name == "in") {
       step.body_of = live_handle(value, Sort::callback);
     } else if (name == "on") {

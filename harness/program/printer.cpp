@@ -5,6 +5,19 @@
 namespace tensorsan {
 namespace {
 
+std::string joined(const Shape& numbers, std::string_view separator) {
+  std::string list = std::to_string(numbers[0]);
+  for (size_t i = 1; i < numbers.size(); ++i) list += text("{}{}", separator, numbers[i]);
+  return list;
+}
+
+std::string spelling_of(const Parameter& parameter, int64_t value) {
+  if (!parameter.words.empty()) return std::string(parameter.words[value]);
+  const bool has_alias =
+      size_t(value) < parameter.aliases.size() && !parameter.aliases[value].empty();
+  return has_alias ? std::string(parameter.aliases[value]) : std::to_string(value);
+}
+
 std::string placement_of(const Step& step) {
   std::string line;
   if (step.body_of != kNoHandle) line += text(" in=t{}", step.body_of);
@@ -22,12 +35,7 @@ std::string placement_of(const Step& step) {
 
 }  // namespace
 
-std::string to_text(const Shape& shape) {
-  if (shape.empty()) return "scalar";
-  std::string joined = std::to_string(shape[0]);
-  for (size_t axis = 1; axis < shape.size(); ++axis) joined += text("x{}", shape[axis]);
-  return joined;
-}
+std::string to_text(const Shape& shape) { return shape.empty() ? "scalar" : joined(shape, "x"); }
 
 std::string to_text(const Step& step) {
   const Operation& operation = *step.operation;
@@ -36,6 +44,7 @@ std::string to_text(const Step& step) {
   for (const int operand : step.operands) line += text(" t{}", operand);
   if (operation.names_runtime) line += (step.operands.empty() ? " " : " to=") + step.runtime;
   if (operation.has_shape) line += " shape=" + to_text(step.shape);
+  if (!step.strides.empty()) line += " strides=" + joined(step.strides, ",");
   for (size_t i = 0; i < step.arguments.size(); ++i) {
     const Parameter& parameter = operation.parameters[i];
     const int64_t value = step.arguments[i];
@@ -43,8 +52,7 @@ std::string to_text(const Step& step) {
     const bool telling = i == 0 && !parameter.words.empty() && parameter.words[0] != "no" &&
                          parameter.words[0] != "default" && parameter.words[0] != "plain";
     if (value == parameter.fallback && !telling) continue;
-    line += parameter.words.empty() ? text(" {}={}", parameter.name, value)
-                                    : text(" {}={}", parameter.name, parameter.words[value]);
+    line += text(" {}={}", parameter.name, spelling_of(parameter, value));
   }
   return line + placement_of(step);
 }

@@ -46,6 +46,7 @@ struct Step {
   std::vector<int> operands;
   std::string runtime;
   Shape shape;
+  Shape strides;                   // One for each axis, or none for row-major.
   std::vector<int64_t> arguments;  // One for each of the operation's parameters.
 
   int body_of = kNoHandle;  // The callback that runs this step, instead of the program.
