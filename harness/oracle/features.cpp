@@ -11,6 +11,8 @@ std::span<uint8_t> table;
 
 void count_in(std::span<uint8_t> counters) { table = counters; }
 
+bool is_counting() { return !table.empty(); }
+
 // Set, not counted: libFuzzer would take each order of magnitude for a new feature.
 void note_hash(uint64_t hash) {
   if (!table.empty()) table[hash % table.size()] = 1;

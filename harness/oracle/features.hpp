@@ -12,6 +12,7 @@ namespace tensorsan::features {
 
 // Until this is called, notes go nowhere.
 void count_in(std::span<uint8_t> counters);
+bool is_counting();
 void note_hash(uint64_t hash);
 
 inline uint64_t mixed(uint64_t hash, int64_t number) { return Random(hash ^ number).next(); }

@@ -11,7 +11,8 @@ namespace tensorsan {
 enum class Guard { after, before };
 
 // Memory that touches an inaccessible page, and is inaccessible itself once released. A stray
-// access faults even in code that no sanitizer has instrumented.
+// access faults even in code that no sanitizer has instrumented. A block may be as large as 64 GiB,
+// and costs only the pages that are touched. One of more than a page starts as zeros.
 class GuardedBlock {
  public:
   // Throws std::bad_alloc when too many are live. `role` must be a literal. With Guard::after,

@@ -14,6 +14,8 @@
 namespace tensorsan {
 namespace {
 
+constexpr size_t kLongestCopiedGaps = size_t{1} << 21;
+
 bool is_mapped(const Span& span) {
   static const uintptr_t page = sysconf(_SC_PAGESIZE);
   const uintptr_t begin = span.begin / page * page;
@@ -56,16 +58,28 @@ Condition Region::condition() const {
 }
 
 Shadow::Shadow(const TensorView& view) : view_(view), region_(view.span()) {
-  if (condition() == Condition::live) accept_everything();
+  if (condition() != Condition::live) return;
+  if (region_.span().size() > view.count() * view.dtype->size + kLongestCopiedGaps) {
+    scattered_ = view.addresses();
+  }
+  accept_everything();
 }
 
 std::optional<uintptr_t> Shadow::first_change() const {
+  if (!scattered_.empty()) {
+    const size_t size = view_.dtype->size;
+    for (size_t i = 0; i < scattered_.size(); ++i) {
+      if (std::memcmp(memory_at(scattered_[i]), &bytes_[i * size], size) != 0) return scattered_[i];
+    }
+    return std::nullopt;
+  }
   const char* memory = memory_at(region_.span().begin);
   if (bytes_.empty() || std::memcmp(memory, bytes_.data(), bytes_.size()) == 0) return std::nullopt;
   return uintptr_t(std::mismatch(bytes_.begin(), bytes_.end(), memory).second);
 }
 
 void Shadow::accept_write(const std::vector<uintptr_t>& elements, int size) {
+  if (!scattered_.empty()) return accept_everything();
   const Span& span = region_.span();
   for (const uintptr_t element : elements) {
     const uintptr_t end = std::min(element + size, span.end);
@@ -77,7 +91,9 @@ void Shadow::accept_write(const std::vector<uintptr_t>& elements, int size) {
 
 void Shadow::accept_everything() {
   const Span& span = region_.span();
-  if (span.size() > 0) bytes_.assign(memory_at(span.begin), span.size());
+  bytes_.clear();
+  for (const uintptr_t element : scattered_) bytes_.append(memory_at(element), view_.dtype->size);
+  if (scattered_.empty() && span.size() > 0) bytes_.assign(memory_at(span.begin), span.size());
 }
 
 }  // namespace tensorsan

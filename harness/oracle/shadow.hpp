@@ -26,7 +26,8 @@ class Region {
   int watch_ = -1;
 };
 
-// A copy of the bytes that a live tensor spans. Only a step that writes may change them.
+// A copy of the bytes that a live tensor spans, or of its elements alone if they lie far apart.
+// Only a step that writes may change them.
 class Shadow {
  public:
   explicit Shadow(const TensorView& view);
@@ -42,6 +43,7 @@ class Shadow {
  private:
   TensorView view_;
   Region region_;
+  std::vector<uintptr_t> scattered_;  // The elements, if they lie far apart.
   std::string bytes_;
 };
 

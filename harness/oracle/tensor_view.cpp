@@ -6,7 +6,7 @@ namespace tensorsan {
 namespace {
 
 constexpr int64_t kMostElements = int64_t{1} << 22;
-constexpr int64_t kLongestStride = int64_t{1} << 32;
+constexpr int64_t kLongestStride = int64_t{1} << 36;
 constexpr int kEverydayRank = 4;
 
 // Strides of axes with one element, and of empty tensors, mean nothing.

@@ -1,5 +1,6 @@
 #include "runtimes/dlpack_consumer.hpp"
 
+#include "oracle/memory_ration.hpp"
 #include "oracle/violation.hpp"
 #include "schedule/points.hpp"
 #include "support/format.hpp"
@@ -67,7 +68,10 @@ ExportReader::ExportReader(ManagedTensor managed) {
     view.strides[axis] = int64_t(uint64_t(tensor.strides[axis]) * dtype->size);
   }
   view.read_only = (managed.flags() & DLPACK_FLAG_BITMASK_READ_ONLY) != 0;
-  if (!view.is_plausible()) malformed("has an impossible shape or strides");
+  // Memory is rationed exactly while there is a tensor that really is that large.
+  if (!view.is_plausible() && !MemoryRation::is_in_force()) {
+    malformed("has an impossible shape or strides");
+  }
   view_ = std::move(view);
 }
 

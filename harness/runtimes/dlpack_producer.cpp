@@ -13,6 +13,8 @@ namespace tensorsan {
 namespace {
 
 constexpr uint64_t kUnassignedFlag = uint64_t{1} << 40;
+constexpr uint64_t kMeaningfulFlags =
+    DLPACK_FLAG_BITMASK_READ_ONLY | DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED;
 constexpr uint8_t kUnassignedTypeCode = 200;
 
 struct Export {
@@ -99,29 +101,92 @@ DLTensor describe(TensorView view, const ExportOptions& options, Export& memory)
   return tensor;
 }
 
+// The fields of a managed tensor beside the tensor.
+struct Wrapping {
+  bool is_versioned = true;
+  DLPackVersion version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION};
+  uint64_t flags = 0;
+  bool has_context = true;
+  bool has_deleter = true;
+};
+
+Wrapping wrapping_of(const DLTensor& tensor, bool read_only, const ExportOptions& options) {
+  const auto has = [&](std::string_view quirk) { return contains(options.quirks, quirk); };
+  Wrapping wrapping = {options.versioned};
+  if (has("newer-minor")) wrapping.version.minor += 50;
+  // Only the versions before 1.2 allow NULL strides.
+  if (tensor.strides == nullptr && tensor.ndim > 0) wrapping.version.minor = 0;
+  if (has("newer-major")) wrapping.version = {DLPACK_MAJOR_VERSION + 1, 0};
+  if (read_only) wrapping.flags |= DLPACK_FLAG_BITMASK_READ_ONLY;
+  if (options.copied) wrapping.flags |= DLPACK_FLAG_BITMASK_IS_COPIED;
+  if (has("unknown-flags")) wrapping.flags |= kUnassignedFlag;
+  wrapping.has_context = !has("null-context");
+  wrapping.has_deleter = !has("null-deleter");
+  return wrapping;
+}
+
 template <typename Managed>
-void place(Managed managed, size_t readable, const ExportOptions& options, Export& memory) {
-  if (!contains(options.quirks, "null-context")) managed.manager_ctx = &memory;
-  if (!contains(options.quirks, "null-deleter")) managed.deleter = count_and_delete<Managed>;
+void place(Managed managed, size_t readable, const Wrapping& wrapping, Export& memory) {
+  if (wrapping.has_context) managed.manager_ctx = &memory;
+  if (wrapping.has_deleter) managed.deleter = count_and_delete<Managed>;
   std::memcpy(memory.managed.emplace(readable, "struct").as<void>(), &managed, readable);
 }
 
-void place_versioned(const DLTensor& tensor, bool read_only, const ExportOptions& options,
-                     Export& memory) {
-  const auto has = [&](std::string_view quirk) { return contains(options.quirks, quirk); };
-  DLManagedTensorVersioned managed = {};
-  managed.dl_tensor = tensor;
-  managed.version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION};
-  if (has("newer-minor")) managed.version.minor += 50;
-  // Only the versions before 1.2 allow NULL strides.
-  if (tensor.strides == nullptr && tensor.ndim > 0) managed.version.minor = 0;
-  if (read_only) managed.flags |= DLPACK_FLAG_BITMASK_READ_ONLY;
-  if (options.copied) managed.flags |= DLPACK_FLAG_BITMASK_IS_COPIED;
-  if (has("unknown-flags")) managed.flags |= kUnassignedFlag;
-  if (!has("newer-major")) return place(managed, sizeof managed, options, memory);
-  // Only the fields before the tensor are promised, so the rest lies on the guard page.
-  managed.version = {DLPACK_MAJOR_VERSION + 1, 0};
-  place(managed, offsetof(DLManagedTensorVersioned, dl_tensor), options, memory);
+ManagedTensor hand_out(const DLTensor& tensor, const Wrapping& wrapping,
+                       std::unique_ptr<Export> memory) {
+  using Versioned = DLManagedTensorVersioned;
+  if (wrapping.is_versioned) {
+    // A newer major promises only the fields before the tensor, so the rest lies on the guard page.
+    const bool is_newer = wrapping.version.major > DLPACK_MAJOR_VERSION;
+    place(Versioned{wrapping.version, nullptr, nullptr, wrapping.flags, tensor},
+          is_newer ? offsetof(Versioned, dl_tensor) : sizeof(Versioned), wrapping, *memory);
+  } else {
+    place(DLManagedTensor{tensor, nullptr, nullptr}, sizeof(DLManagedTensor), wrapping, *memory);
+  }
+  last_was_versioned = wrapping.is_versioned;
+  void* pointer = memory->managed->as<void>();
+  const std::scoped_lock locked(the_ledger.lock);
+  if (wrapping.has_deleter) {
+    the_ledger.live[uintptr_t(pointer)] = std::move(memory);
+  } else {
+    the_ledger.deleterless.push_back(std::move(memory));
+  }
+  return {pointer, wrapping.is_versioned};
+}
+
+ManagedTensor export_descriptor(const RawDescriptor& descriptor, uintptr_t address,
+                                std::shared_ptr<const void> owner) {
+  auto memory = std::make_unique<Export>();
+  memory->owner = std::move(owner);
+  DLTensor tensor = {};
+  tensor.byte_offset = uint64_t(descriptor.byte_offset);
+  if (!descriptor.null_data) tensor.data = reinterpret_cast<void*>(address - tensor.byte_offset);
+  tensor.device = {DLDeviceType(descriptor.device), descriptor.device_id};
+  tensor.ndim = descriptor.ndim;
+  tensor.dtype = {descriptor.type.code, descriptor.type.bits, descriptor.type.lanes};
+  if (!descriptor.null_shape)
+    tensor.shape = place_numbers(memory->shape, descriptor.shape, "shape");
+  if (!descriptor.null_strides) {
+    tensor.strides = place_numbers(memory->strides, descriptor.strides, "strides");
+  }
+  const Wrapping wrapping = {!descriptor.is_legacy,
+                             {descriptor.major, descriptor.minor},
+                             descriptor.flags,
+                             !descriptor.null_context,
+                             !descriptor.null_deleter};
+  return hand_out(tensor, wrapping, std::move(memory));
+}
+
+// As a correct producer answers these terms.
+RawDescriptor on_terms(RawDescriptor descriptor, bool wants_versioned, bool wants_copy) {
+  // Nobody else uses the memory, so it is as good as a copy.
+  if (wants_copy) descriptor.flags |= DLPACK_FLAG_BITMASK_IS_COPIED;
+  if (wants_versioned || descriptor.is_legacy) return descriptor;
+  if (descriptor.major != DLPACK_MAJOR_VERSION || (descriptor.flags & kMeaningfulFlags) != 0) {
+    throw Refusal{"BufferError", "it has no legacy form"};
+  }
+  descriptor.is_legacy = true;
+  return descriptor;
 }
 
 void delete_if_unused(PyObject* capsule) {
@@ -146,20 +211,17 @@ ManagedTensor export_view(const TensorView& view, std::shared_ptr<const void> ow
   auto memory = std::make_unique<Export>();
   memory->owner = std::move(owner);
   const DLTensor tensor = describe(view, options, *memory);
-  if (options.versioned) {
-    place_versioned(tensor, view.read_only, options, *memory);
-  } else {
-    place(DLManagedTensor{tensor, nullptr, nullptr}, sizeof(DLManagedTensor), options, *memory);
-  }
-  last_was_versioned = options.versioned;
-  void* pointer = memory->managed->as<void>();
-  const std::scoped_lock locked(the_ledger.lock);
-  if (contains(options.quirks, "null-deleter")) {
-    the_ledger.deleterless.push_back(std::move(memory));
-  } else {
-    the_ledger.live[uintptr_t(pointer)] = std::move(memory);
-  }
-  return {pointer, options.versioned};
+  return hand_out(tensor, wrapping_of(tensor, view.read_only, options), std::move(memory));
+}
+
+py::Ref exporter_of(const std::shared_ptr<const Forgery>& forgery) {
+  const py::Ref make = py::function([forgery](const std::vector<py::Ref>& arguments) {
+    const RawDescriptor descriptor =
+        on_terms(forgery->descriptor, arguments[0].is_true(), arguments[1].is_true());
+    return make_capsule(export_descriptor(descriptor, forgery->view().address, forgery));
+  });
+  const RawDescriptor& descriptor = forgery->descriptor;
+  return py::support("Exporter")(make, int64_t{descriptor.device}, int64_t{descriptor.device_id});
 }
 
 py::Ref make_capsule(ManagedTensor managed, bool foreign_name) {

@@ -3,6 +3,7 @@
 #include <memory>
 #include <span>
 
+#include "oracle/forgery.hpp"
 #include "oracle/violation.hpp"
 #include "runtimes/dlpack_consumer.hpp"
 
@@ -19,6 +20,9 @@ struct ExportOptions {
 // `owner` is kept until the deleter runs.
 ManagedTensor export_view(const TensorView& view, std::shared_ptr<const void> owner,
                           const ExportOptions& options);
+
+// A Python object whose __dlpack__ gives the descriptor. Each export keeps the forgery alive.
+py::Ref exporter_of(const std::shared_ptr<const Forgery>& forgery);
 
 // A capsule that calls the deleter if it dies unused.
 py::Ref make_capsule(ManagedTensor managed, bool foreign_name = false);
