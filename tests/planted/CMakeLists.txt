@@ -10,7 +10,8 @@ function(planted_library target table)
 endfunction()
 
 Python_add_library(planted MODULE WITH_SOABI
-  arguments.cpp array.cpp exchange.cpp export.cpp import.cpp layout.cpp module.cpp tolist.cpp)
+  arguments.cpp array.cpp descriptors.cpp exchange.cpp export.cpp import.cpp layout.cpp module.cpp
+  tolist.cpp)
 planted_library(planted faults.def)
 
 add_library(planted_threads MODULE layout.cpp threads.cpp)

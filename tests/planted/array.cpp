@@ -52,6 +52,7 @@ PyObject* new_view(const DLTensor& tensor, bool read_only, Owner owner) {
   array->view = {
       first_element(tensor), {kDLCPU, 0}, tensor.ndim, tensor.dtype, axes, axes + room, 0};
   write_axes(tensor, array->view);
+  mishandle_view(array->view);
   array->imported_offset = tensor.byte_offset;
   array->read_only = read_only;
   array->owner = owner;

@@ -67,6 +67,10 @@ PyObject* from_dlpack(PyObject* module, PyObject* arguments, PyObject* keywords)
 PyObject* import_versioned(DLManagedTensorVersioned* managed, Owner owner, Copy copy);
 Owner owner_of(DLManagedTensorVersioned* managed);
 
+// descriptors.cpp. One comes before a tensor is checked, the other after its view is made.
+void misread_fields(DLTensor& tensor);
+void mishandle_view(DLTensor& view);
+
 // export.cpp
 PyObject* to_dlpack(PyObject* self, PyObject* arguments, PyObject* keywords);
 DLManagedTensorVersioned* export_versioned(PyObject* self, bool keep_alive);

@@ -34,6 +34,7 @@ void stall_if_planted(const DLTensor& tensor) {
 }
 
 PyObject* import_tensor(DLTensor tensor, uint64_t flags, Owner owner, Copy copy) {
+  misread_fields(tensor);
   if (has(Fault::lanes_ignored)) tensor.dtype.lanes = 1;
   if (has(Fault::device_ignored)) tensor.device = {kDLCPU, 0};
   if (const char* problem = tensor_problem(tensor)) {

@@ -50,6 +50,7 @@ Reader reader_for(DLDataType type) {
 }
 
 PyObject* nest(const DLTensor& view, Reader reader, int axis, int64_t offset) {
+  if (has(Fault::position_in_32_bits)) offset = static_cast<int32_t>(offset);
   if (axis == view.ndim) return reader(static_cast<char*>(view.data) + offset * element_size(view));
   if (Py_EnterRecursiveCall(" in tolist")) return nullptr;
   // The strides of an empty tensor were never checked.
