@@ -18,6 +18,9 @@ void capsule(Draft& draft);
 void crafted_share(Draft& draft);
 void starve_one_exchange(Draft& draft);
 
+// descriptors.cpp
+void forge(Draft& draft);
+
 // lifetimes.cpp
 void drop(Draft& draft);
 void cycle(Draft& draft);

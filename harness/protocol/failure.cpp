@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "program/descriptor.hpp"
 #include "support/error.hpp"
 #include "support/format.hpp"
 #include "support/strings.hpp"
@@ -33,6 +34,8 @@ constexpr std::string_view kTraitOrder[] = {"allocation-failure",
                                             "legacy"};
 
 auto rank_of(std::string_view trait) {
+  // An invalid descriptor never shares an id with a valid one.
+  if (trait.starts_with(kInvalidPrefix)) return std::begin(kTraitOrder);
   const auto found = std::ranges::find(kTraitOrder, trait);
   return found == std::end(kTraitOrder) ? std::ranges::find(kTraitOrder, "*") : found;
 }

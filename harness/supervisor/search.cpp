@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <thread>
 
+#include "supervisor/size_cost.hpp"
 #include "supervisor/triage.hpp"
 #include "support/format.hpp"
 
@@ -179,7 +180,9 @@ void Search::triage_next(std::unique_lock<std::mutex>& locked) {
     // With two libraries in the step, either may have done it.
     if (const auto libraries = signature.libraries(); libraries.size() == 1) {
       summary_.notes[libraries[0] + ":stops"] =
-          "aborts or follows a null pointer when some allocations fail";
+          is_cost_of_size(candidate.failure)
+              ? "runs out of time or memory on some huge tensors"
+              : "aborts or follows a null pointer when some allocations fail";
     }
     return;
   }

@@ -1,6 +1,7 @@
 #include "supervisor/triage.hpp"
 
 #include "program/minimizer.hpp"
+#include "supervisor/size_cost.hpp"
 #include "supervisor/symbols.hpp"
 #include "support/clock.hpp"
 #include "support/strings.hpp"
@@ -91,6 +92,7 @@ Finding repeat(Worker& worker, const Program& program, int attempts) {
 }  // namespace
 
 bool is_tolerated(const Failure& failure) {
+  if (is_cost_of_size(failure)) return true;
   const Signature& signature = failure.signature;
   return (signature.check == "abort" || signature.check == "null-dereference") &&
          signature.traits.contains("allocation-failure");

@@ -8,6 +8,7 @@
 #include "runtimes/dlpack_producer.hpp"
 #include "support/format.hpp"
 #include "worker/checks.hpp"
+#include "worker/outcome_features.hpp"
 #include "worker/steps.hpp"
 
 namespace tensorsan {
@@ -19,7 +20,7 @@ constexpr int kMostAllocations = 256;
 auto handler_of(const Operation& operation) {
   static const auto handlers = [] {
     std::vector<void (*)(Turn&)> by_position(all_operations().size());
-    for (const auto family : {tensor_steps, sharing_steps, owner_steps, lifetime_steps,
+    for (const auto family : {tensor_steps, sharing_steps, forge_steps, owner_steps, lifetime_steps,
                               autograd_steps, ending_steps, probe_steps}) {
       for (const StepHandler& handler : family()) {
         by_position[find_operation(handler.operation) - all_operations().data()] = handler.play;
@@ -167,8 +168,10 @@ void Execution::play(Turn& turn) {
     try {
       handler_of (*turn.step.operation)(turn);
       for (Tally* tally : turn.tallies) ++tally->worked;
+      note_outcome(turn);
     } catch (const Refusal& refusal) {
       for (Tally* tally : turn.tallies) ++tally->refused;
+      note_outcome(turn, refusal.message.empty() ? refusal.type : refusal.message);
       turn.blame.add_trait("refused");
       judge_refusal(turn, refusal);
       give_up(text("was refused: {}: {}", refusal.type, refusal.message));

@@ -1,3 +1,4 @@
+#include "program/descriptor.hpp"
 #include "program/printer.hpp"
 #include "support/format.hpp"
 #include "worker/checks.hpp"
@@ -81,6 +82,10 @@ void follow(Turn& turn, Relative& relative, const Relative& owner) {
 void change_owner(Turn& turn) {
   turn.usable_view();
   Handle& owner = turn.operand();
+  // Shared memory is not rationed, and a move takes the gaps between the elements along.
+  if (turn.step.name() == "move" && contains(owner.heritage.quirks, kHugeTrait)) {
+    throw Turn::Skip{"its storage is huge"};
+  }
   turn.accuse(*owner.runtime, turn.step.name());
   turn.add_traits_of(owner);
   std::vector<Relative> relatives = {{turn.operands[0], *owner.view(), owner.contents()}};

@@ -14,6 +14,7 @@ struct StepHandler {
 
 std::span<const StepHandler> tensor_steps();
 std::span<const StepHandler> sharing_steps();
+std::span<const StepHandler> forge_steps();
 std::span<const StepHandler> owner_steps();
 std::span<const StepHandler> lifetime_steps();
 std::span<const StepHandler> autograd_steps();

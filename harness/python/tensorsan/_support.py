@@ -26,9 +26,11 @@ _types_with_tables: dict[int, type["Exporter"]] = {}
 class Exporter:
     """A DLPack producer over `make(versioned, copy)`."""
 
-    def __init__(self, make: Callable[[bool, bool | None], Any], device: int = _CPU) -> None:
+    def __init__(
+        self, make: Callable[[bool, bool | None], Any], device: int = _CPU, device_id: int = 0
+    ) -> None:
         self._make = make
-        self._device = (device, 0)
+        self._device = (device, device_id)
 
     def __dlpack__(
         self,

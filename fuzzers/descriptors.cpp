@@ -1,0 +1,140 @@
+// One forged descriptor, and a few steps that put the consumer's tensor to use.
+#include <algorithm>
+
+#include "fuzzers/target.hpp"
+#include "oracle/features.hpp"
+#include "program/descriptor.hpp"
+#include "program/descriptor_edits.hpp"
+#include "program/mutator.hpp"
+#include "program/repair.hpp"
+#include "scenarios/moves.hpp"
+#include "support/strings.hpp"
+
+namespace tensorsan {
+namespace {
+
+constexpr size_t kMostSteps = 6;
+constexpr Move kUses[] = {{moves::kernel, 6},  {moves::view, 3},  {moves::share, 2},
+                          {moves::capsule, 2}, {moves::write, 1}, {moves::drop, 1}};
+
+bool starts_with_forge(const Program& program) {
+  return !program.steps.empty() && program.steps.front().name() == "forge";
+}
+
+// Our own runtime, which comes first, and those under test.
+std::vector<const RuntimeInfo*> runtimes_of(const Mix& mix) {
+  std::vector<const RuntimeInfo*> runtimes;
+  for (const RuntimeInfo& runtime : mix.runtimes) {
+    if (runtimes.empty() || mix.favoured.empty() || contains(mix.favoured, runtime.name)) {
+      runtimes.push_back(&runtime);
+    }
+  }
+  return runtimes;
+}
+
+const std::string& pick_consumer(const Mix& mix, Random& random) {
+  std::vector<const RuntimeInfo*> consumers = runtimes_of(mix);
+  std::erase_if(consumers, [](const RuntimeInfo* runtime) {
+    return runtime->library.empty() || !runtime->can("from_dlpack");
+  });
+  // A library that only produces still gets tensors from the steps that follow.
+  return consumers.empty() ? mix.runtimes.front().name : random.pick(consumers)->name;
+}
+
+void add_use(Program& program, const Mix& mix, Random& random) {
+  if (program.steps.size() >= kMostSteps) program.steps.pop_back();
+  insert_move(program, program.steps.size(), kUses, runtimes_of(mix), random);
+}
+
+// An invalid descriptor stands alone, so that no other step is blamed for what it did.
+void settle(Program& program) {
+  const size_t most = RawDescriptor(program.steps.front()).is_valid() ? kMostSteps : 1;
+  if (program.steps.size() > most) {
+    program.steps.erase(program.steps.begin() + most, program.steps.end());
+  }
+  program = repaired(std::move(program));
+}
+
+void start_anew(Program& program, const Mix& mix, Random& random) {
+  Step forge(*find_operation("forge"));
+  Step read(*find_operation("read"));
+  forge.result = 0;
+  read.operands = {0};
+  forge.runtime = pick_consumer(mix, random);
+  draw_descriptor(forge, Validity::any, random);
+  program = {};
+  program.steps = {forge, read};
+  add_use(program, mix, random);
+}
+
+void mutate_case(Program& program, const Mix& mix, Random& random) {
+  const uint64_t drawn = random.below(20);
+  if (!starts_with_forge(program) || drawn < 3) {
+    start_anew(program, mix, random);
+  } else if (drawn < 5) {
+    program.steps.front().runtime = pick_consumer(mix, random);
+  } else if (drawn < 9) {
+    add_use(program, mix, random);
+  } else if (drawn < 10 && program.steps.size() > 1) {
+    program.steps.erase(program.steps.begin() + 1 + random.below(program.steps.size() - 1));
+  } else {
+    edit_descriptor(program.steps.front(), Validity::any, random);
+  }
+  settle(program);
+}
+
+// Takes the other's layout, its other fields, or its uses.
+void cross_cases(Program& program, const Program& other, Random& random) {
+  if (!starts_with_forge(program) || !starts_with_forge(other)) return;
+  Step forge = program.steps.front();
+  const Step& donor = other.steps.front();
+  const uint64_t part = random.below(3);
+  if (part == 0) {
+    forge.shape = donor.shape;
+    forge.strides = donor.strides;
+  } else if (part == 1) {
+    forge.arguments = donor.arguments;
+  }
+  if (!RawDescriptor(forge).is_valid() || !RawDescriptor(forge).can_be_forged()) return;
+  if (part == 2) program = other;
+  forge.result = program.steps.front().result;
+  program.steps.front() = forge;
+  settle(program);
+}
+
+void note_layout(const std::string& consumer, const RawDescriptor& descriptor) {
+  using features::magnitude;
+  features::note(consumer, "rank", magnitude(descriptor.ndim), magnitude(descriptor.ndim - 1LL));
+  features::note(consumer, "count", magnitude(element_count(descriptor.shape)));
+  features::note(consumer, "offset", magnitude(descriptor.byte_offset));
+  if (const auto bytes = descriptor.footprint()) {
+    features::note(consumer, "bytes", magnitude(bytes->size));
+  }
+  for (size_t axis = 0; axis < descriptor.shape.size(); ++axis) {
+    const int64_t extent = std::clamp<int64_t>(descriptor.shape[axis], -1, 2);
+    features::note(consumer, "axis", extent, magnitude(descriptor.strides[axis]) / 4);
+  }
+}
+
+void note_features(const Program& program) {
+  if (!starts_with_forge(program)) return;
+  const Step& forge = program.steps.front();
+  const RawDescriptor descriptor(forge);
+  const std::vector<std::string_view> traits = descriptor.traits();
+  for (const std::string_view trait : traits) {
+    for (const std::string_view other : traits) features::note(forge.runtime, trait, other);
+  }
+  // Whatever else it has, an invalid descriptor leads nowhere.
+  if (!descriptor.is_valid()) return;
+  note_layout(forge.runtime, descriptor);
+  const int code = descriptor.has_unknown_code() ? -1 : descriptor.type.code;
+  features::note(forge.runtime, "type", code, features::magnitude(descriptor.type.bits));
+  features::note(forge.runtime, "lanes", features::magnitude(descriptor.type.lanes));
+  features::note(forge.runtime, "device", descriptor.device);
+}
+
+}  // namespace
+
+const FuzzTarget kDescriptorsTarget = {"descriptors", mutate_case, cross_cases, note_features};
+
+}  // namespace tensorsan
