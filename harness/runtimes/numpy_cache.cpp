@@ -22,8 +22,7 @@ struct Handler {
 }  // namespace
 
 // The default handler is edited in place, because PyDataMem_SetHandler holds for one thread only.
-void disable_numpy_cache() {
-  const py::Ref table = py::support("numpy_api")();
+void disable_numpy_cache(const py::Ref& table) {
   if (table.is_none()) return;
   auto* const* api = static_cast<PyObject***>(PyCapsule_GetPointer(table.get(), nullptr));
   auto* handler =
@@ -40,5 +39,7 @@ void disable_numpy_cache() {
     std::free(block);
   };
 }
+
+void disable_numpy_cache() { disable_numpy_cache(py::support("numpy_api")()); }
 
 }  // namespace tensorsan

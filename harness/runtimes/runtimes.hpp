@@ -18,5 +18,6 @@ std::unique_ptr<Runtime> make_plugin_runtime(const std::string& path);
 
 // Makes NumPy, if it is loaded, free small buffers instead of caching them out of our sight.
 void disable_numpy_cache();
+void disable_numpy_cache(const py::Ref& table);  // Given its C API capsule.
 
 }  // namespace tensorsan
