@@ -1,5 +1,6 @@
 // One forged descriptor, and a few steps that put the consumer's tensor to use.
 #include <algorithm>
+#include <ctime>
 
 #include "fuzzers/target.hpp"
 #include "oracle/features.hpp"
@@ -9,6 +10,7 @@
 #include "program/repair.hpp"
 #include "scenarios/moves.hpp"
 #include "support/strings.hpp"
+#include "worker/runner.hpp"
 
 namespace tensorsan {
 namespace {
@@ -61,7 +63,7 @@ void start_anew(Program& program, const Mix& mix, Random& random) {
   forge.result = 0;
   read.operands = {0};
   forge.runtime = pick_consumer(mix, random);
-  draw_descriptor(forge, Validity::any, random);
+  draw_descriptor(forge, Daring::any, random);
   program = {};
   program.steps = {forge, read};
   add_use(program, mix, random);
@@ -78,7 +80,7 @@ void mutate_case(Program& program, const Mix& mix, Random& random) {
   } else if (drawn < 10 && program.steps.size() > 1) {
     program.steps.erase(program.steps.begin() + 1 + random.below(program.steps.size() - 1));
   } else {
-    edit_descriptor(program.steps.front(), Validity::any, random);
+    edit_descriptor(program.steps.front(), Daring::any, random);
   }
   settle(program);
 }
@@ -133,8 +135,32 @@ void note_features(const Program& program) {
   features::note(forge.runtime, "device", descriptor.device);
 }
 
+bool has_stalled(const Runtime& consumer, std::span<const Signature> avoided) {
+  return std::ranges::any_of(avoided, [&](const Signature& earlier) {
+    return earlier.check == "endless-call" && contains(earlier.traits, kManyElementsTrait) &&
+           contains(earlier.libraries(), consumer.info.library);
+  });
+}
+
+// A consumer that visits every element is within its rights, and would take all the time there is.
+// So tensors of many elements get a tenth of it, and none once the consumer has stalled on one.
+void run_within_budget(Stage& stage, const Program& program, std::span<const Signature> avoided) {
+  constexpr std::clock_t kNegligible = CLOCKS_PER_SEC / 20;
+  static std::clock_t resting_until = 0;
+  if (!starts_with_forge(program) || !RawDescriptor(program.steps.front()).has_many_elements()) {
+    return run_program(stage, program, avoided, false);
+  }
+  const Runtime* consumer = stage.find_runtime(program.steps.front().runtime);
+  const std::clock_t start = std::clock();
+  if (consumer == nullptr || start < resting_until || has_stalled(*consumer, avoided)) return;
+  run_program(stage, program, avoided, false);
+  const std::clock_t spent = std::clock() - start;
+  if (spent > kNegligible) resting_until = start + 10 * spent;
+}
+
 }  // namespace
 
-const FuzzTarget kDescriptorsTarget = {"descriptors", mutate_case, cross_cases, note_features};
+const FuzzTarget kDescriptorsTarget = {"descriptors", mutate_case, cross_cases, note_features,
+                                       run_within_budget};
 
 }  // namespace tensorsan

@@ -9,7 +9,7 @@ void forge(Draft& draft) {
   if (target == nullptr) return;
   Step& step = draft.add("forge");
   step.runtime = target->name;
-  draw_descriptor(step, Validity::valid, draft.random);
+  draw_descriptor(step, Daring::modest, draft.random);
   const DType* dtype = RawDescriptor(step).dtype();
   draft.made().runtime = target;
   draft.made().dtype = dtype != nullptr ? dtype : &all_dtypes().front();

@@ -240,6 +240,7 @@ std::vector<std::string_view> RawDescriptor::traits() const {
       {flags >> kSpareFlagsShift != 0, "unknown-flags"},
       {(flags & DLPACK_FLAG_BITMASK_IS_COPIED) != 0, "copied"},
       {has_odd_unit_strides(*this), "odd-unit-strides"},
+      {has_many_elements(), kManyElementsTrait},
       {ndim > kMaxRank, "extreme-rank"},
       {device != kDLCPU, is_host_memory() ? "pinned-memory" : "foreign-device"},
       {dtype() == nullptr, type_trait(*this)}};

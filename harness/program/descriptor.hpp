@@ -16,6 +16,7 @@ inline constexpr int64_t kMaxBackedBytes = int64_t{1} << 36;
 inline constexpr std::string_view kInvalidPrefix = "invalid-";
 // The trait of a tensor that may cost a correct library more time or memory than there is.
 inline constexpr std::string_view kHugeTrait = "huge";
+inline constexpr std::string_view kManyElementsTrait = "many-elements";
 
 std::vector<Operation> descriptor_operations();
 

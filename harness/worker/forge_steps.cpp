@@ -149,6 +149,9 @@ void check_accepted(Turn& turn, const Forgery& forgery, const std::optional<Cont
 void require_forgeable(const Turn& turn, const RawDescriptor& descriptor, const Runtime& target) {
   turn.require(target, "from_dlpack");
   if (!descriptor.can_be_forged()) throw Turn::Skip{"it claims more memory than can be mapped"};
+  if (descriptor.is_huge() && MemoryRation::is_in_force()) {
+    throw Turn::Skip{"another huge tensor is still alive"};
+  }
   if (target.info.library.empty() && !gives_handle(descriptor)) {
     throw Turn::Skip{"our own consumer takes only tensors that it can read"};
   }

@@ -23,12 +23,12 @@ Step forge_of(const std::string& fields) {
   return program_of("t0 = forge rich " + fields + "\n").steps[0];
 }
 
-std::vector<Step> drawn_steps(Validity validity, int count) {
+std::vector<Step> drawn_steps(Daring daring, int count) {
   std::vector<Step> steps;
   Random random(1);
   Step step = forge_of("");
   for (int i = 0; i < count; ++i) {
-    (i % 4 == 0 ? draw_descriptor : edit_descriptor)(step, validity, random);
+    (i % 4 == 0 ? draw_descriptor : edit_descriptor)(step, daring, random);
     steps.push_back(step);
   }
   return steps;
@@ -56,7 +56,7 @@ TEST(RawDescriptor, TraitsTellValidFromInvalid) {
       {"shape=1 strides=9223372036854775807", "odd-unit-strides"},
       {"shape=2 strides=2147483648", "huge"},
       {"shape=2 strides=2305843009213693952", "invalid-span"},
-      {"shape=4294967296x2147483647 strides=0,0", "huge"},
+      {"shape=4294967296x2147483647 strides=0,0", "huge many-elements"},
       {"shape=4294967296x2147483648 strides=0,0", "invalid-element-count"},
       {"shape=2x-1", "invalid-extent"},
       {"ndim=-1", "invalid-rank"},
@@ -108,7 +108,7 @@ TEST(RawDescriptor, BadTextIsRefused) {
 
 TEST(DescriptorEdits, ResultsParseCanBeForgedAndShowEveryTrait) {
   std::set<std::string_view> traits;
-  for (const Step& step : drawn_steps(Validity::any, 8000)) {
+  for (const Step& step : drawn_steps(Daring::any, 8000)) {
     ASSERT_EQ(program_of(to_text(step) + "\n").steps[0], step) << to_text(step);
     const RawDescriptor descriptor(step);
     ASSERT_TRUE(descriptor.can_be_forged()) << to_text(step);
@@ -118,16 +118,17 @@ TEST(DescriptorEdits, ResultsParseCanBeForgedAndShowEveryTrait) {
             "bad-width byte-offset copied extreme-rank foreign-device huge invalid-byte-offset "
             "invalid-device invalid-device-id invalid-dtype invalid-element-count invalid-extent "
             "invalid-null-data invalid-null-shape invalid-null-strides invalid-rank invalid-span "
-            "invalid-version legacy newer-major newer-minor null-context null-data null-deleter "
+            "invalid-version legacy many-elements "
+            "newer-major newer-minor null-context null-data null-deleter "
             "null-shape null-strides odd-unit-strides pinned-memory unknown-dtype unknown-flags "
             "unusual-dtype vector-lanes");
 }
 
 TEST(Forgery, ValidElementsLieInItsMemoryAndReachBothEnds) {
   int checked = 0;
-  for (Step step : drawn_steps(Validity::valid, 1500)) {
+  for (Step step : drawn_steps(Daring::any, 2500)) {
+    if (!RawDescriptor(step).is_valid()) continue;
     const Forgery forgery(step.set("byte_offset", 0));
-    ASSERT_TRUE(forgery.descriptor.is_valid()) << to_text(step);
     if (forgery.descriptor.dtype() == nullptr) continue;
     const Span span = forgery.view().span();
     ASSERT_EQ(span.begin, forgery.memory().begin) << to_text(step);
@@ -186,7 +187,7 @@ TEST(DescriptorShrinking, NeverChangesValidity) {
   const auto has_null_strides = [](const RawDescriptor& given) { return given.null_strides; };
   EXPECT_EQ(minimized("shape=2x3 null_strides=yes minor=1", has_null_strides),
             "shape=1 minor=0 null_strides=yes");
-  for (const Step& step : drawn_steps(Validity::any, 100)) {
+  for (const Step& step : drawn_steps(Daring::any, 100)) {
     const bool is_valid = RawDescriptor(step).is_valid();
     Random verdicts(7);
     minimize({{}, {}, {}, {step}}, [&](const Program& tried) {

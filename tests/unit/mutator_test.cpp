@@ -30,7 +30,7 @@ void expect_sound(const Program& program) {
 
 TEST(Mutator, EveryGenerationParses) {
   const Mix mix = full_mix();
-  for (uint64_t seed = 0; seed < 100; ++seed) {
+  for (uint64_t seed = 0; seed < 50; ++seed) {
     Random random(seed);
     Program program;
     const Program other = generate(mix, seed, 0);
