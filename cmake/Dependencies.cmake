@@ -1,5 +1,6 @@
 # All dependencies are used as headers, so the worker loads nothing into the tested process.
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module
+  OPTIONAL_COMPONENTS Development.Embed)
 find_package(Threads REQUIRED)
 
 # They are looked for beside that Python too: in its conda prefix, or inside wheels.
@@ -30,14 +31,15 @@ tensorsan_find_headers(nlohmann json.hpp
 tensorsan_find_headers(dlpack dlpack.h "dlpack 1.3 (conda-forge) or apache-tvm-ffi (pip)")
 tensorsan_find_headers(pybind11 pybind11.h "pybind11 (conda-forge or pip)")
 
-# The compiler's own sanitizer runtime, which the supervisor preloads. Empty if there is none.
-function(tensorsan_find_runtime variable short_name)
-  set(names "lib${short_name}.so")
-  if(CMAKE_CXX_COMPILER_ID MATCHES "Clang")
-    list(PREPEND names "libclang_rt.${short_name}.so"
-      "libclang_rt.${short_name}-${CMAKE_SYSTEM_PROCESSOR}.so")
-  endif()
-  foreach(name IN LISTS names)
+# Only the `eigen` GEMM back end needs this.
+find_path(Eigen_INCLUDE_DIR Eigen/Core HINTS ${header_hints} PATH_SUFFIXES eigen3)
+if(Eigen_INCLUDE_DIR)
+  file(COPY "${Eigen_INCLUDE_DIR}/Eigen" DESTINATION "${TENSORSAN_VENDOR_DIR}")
+endif()
+
+# The first of the named files that the compiler has. Empty if there is none.
+function(tensorsan_find_runtime variable)
+  foreach(name IN LISTS ARGN)
     execute_process(COMMAND "${CMAKE_CXX_COMPILER}" "-print-file-name=${name}"
       OUTPUT_VARIABLE path OUTPUT_STRIP_TRAILING_WHITESPACE)
     if(IS_ABSOLUTE "${path}" AND EXISTS "${path}")
@@ -48,5 +50,8 @@ function(tensorsan_find_runtime variable short_name)
   endforeach()
 endfunction()
 
-tensorsan_find_runtime(TENSORSAN_ASAN_RUNTIME asan)
-tensorsan_find_runtime(TENSORSAN_TSAN_RUNTIME tsan)
+set(arch "${CMAKE_SYSTEM_PROCESSOR}")
+tensorsan_find_runtime(TENSORSAN_ASAN_RUNTIME libclang_rt.asan.so libclang_rt.asan-${arch}.so libasan.so)
+tensorsan_find_runtime(TENSORSAN_TSAN_RUNTIME libclang_rt.tsan.so libclang_rt.tsan-${arch}.so libtsan.so)
+tensorsan_find_runtime(TENSORSAN_LIBFUZZER
+  libclang_rt.fuzzer_no_main.a libclang_rt.fuzzer_no_main-${arch}.a)

@@ -4,7 +4,11 @@ tensorsan_part(scenarios "${PROJECT_SOURCE_DIR}/scenarios" program)
 tensorsan_part(protocol protocol program)
 tensorsan_part(oracle oracle protocol)
 tensorsan_part(schedule schedule protocol)
-tensorsan_part(runtimes runtimes oracle schedule)
+tensorsan_part(gemm gemm oracle)
+# The one hot loop of our own. Overflow checks would keep it from being vectorised.
+set_source_files_properties(gemm/matrix_vector.cpp PROPERTIES COMPILE_OPTIONS
+  "-fopenmp-simd;-fno-sanitize=undefined")
+tensorsan_part(runtimes runtimes gemm schedule)
 target_link_libraries(tensorsan_runtimes PUBLIC Python::Module)
 
 file(GLOB worker_sources CONFIGURE_DEPENDS worker/*.cpp "${PROJECT_SOURCE_DIR}/fuzzers/*.cpp")
@@ -21,7 +25,7 @@ tensorsan_part(report report supervisor)
 
 # What the program needs at run time, beside the worker.
 file(GLOB_RECURSE run_time_files CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}"
-  python/*.py python/*.typed bridges/*.cpp *.jl)
+  python/*.py python/*.typed bridges/*.[ch]pp *.jl)
 foreach(file IN LISTS run_time_files ITEMS known-bugs.json)
   add_custom_command(OUTPUT "${TENSORSAN_LIB_DIR}/${file}" DEPENDS "${file}" VERBATIM
     COMMAND "${CMAKE_COMMAND}" -E copy "${CMAKE_CURRENT_SOURCE_DIR}/${file}"
@@ -36,6 +40,7 @@ target_link_libraries(tensorsan PRIVATE tensorsan_report)
 set_target_properties(tensorsan PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${TENSORSAN_BIN_DIR}")
 add_dependencies(tensorsan tensorsan_worker tensorsan_files)
 
+add_subdirectory("${PROJECT_SOURCE_DIR}/fuzzers" fuzzers)
 add_subdirectory(cuda)
 add_subdirectory(export)
 add_subdirectory(hunt)
@@ -44,6 +49,7 @@ add_subdirectory(julia)
 # The bridges are compiled at run time, for the tested environment. This target is never built; it
 # gives the linter their flags.
 add_library(tensorsan_bridges OBJECT EXCLUDE_FROM_ALL bridges/pybind11_bridge.cpp
-  bridges/libtorch_bridge.cpp)
+  bridges/libtorch_bridge.cpp bridges/aten_product.cpp bridges/eigen_product.cpp)
+target_compile_definitions(tensorsan_bridges PRIVATE TENSORSAN_SCALAR=float)
 target_link_libraries(tensorsan_bridges PRIVATE tensorsan_warnings Python::Module)
 target_include_directories(tensorsan_bridges SYSTEM PRIVATE "${Python_SITEARCH}/torch/include")

@@ -9,6 +9,8 @@ enum class Status { clean = 0, found = 1, bad_input = 2, internal_error = 3 };
 // search_commands.cpp
 Status run_command(const Options& options);
 Status check_command(const Options& options);
+// fuzz_command.cpp
+Status fuzz_command(const Options& options);
 // reproducer_commands.cpp
 Status replay_command(const Options& options);
 Status minimize_command(const Options& options);

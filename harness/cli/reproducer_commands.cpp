@@ -2,6 +2,7 @@
 #include <cstdlib>
 
 #include "cli/commands.hpp"
+#include "cli/search_options.hpp"
 #include "program/parser.hpp"
 #include "report/store.hpp"
 #include "report/terminal.hpp"
@@ -20,7 +21,9 @@ std::unique_ptr<Zygote> start_for(const Program& program, const Options& options
                                   const std::string& python) {
   const Sanitizer sanitizer =
       options.sanitizer.value_or(program.sanitizer.value_or(Sanitizer::address));
-  const Setup setup = setup_for(program, python, sanitizer);
+  Setup setup = setup_for(program, python, sanitizer);
+  if (!options.blas.empty()) setup.blas = blas_path(options.blas);
+  if (!options.kernels.empty()) setup.kernels = options.kernels;
   for (const std::string& name : program.runtimes()) {
     if (name != "native" && !contains(setup.built_in, name) && setup.libraries.empty()) {
       throw InputError(

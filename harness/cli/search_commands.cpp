@@ -4,7 +4,8 @@
 #include <random>
 
 #include "cli/commands.hpp"
-#include "report/store.hpp"
+#include "cli/recorder.hpp"
+#include "cli/search_options.hpp"
 #include "report/terminal.hpp"
 #include "scenarios/scenarios.hpp"
 #include "supervisor/conformance.hpp"
@@ -19,48 +20,14 @@ namespace {
 constexpr double kRunSeconds = 60;
 constexpr double kCheckSeconds = 12;
 constexpr double kCheckMinimizeSeconds = 4;
-constexpr double kSaveEverySeconds = 10;
 constexpr int kMostDefaultJobs = 8;
-
-// Stores each finding before it shows it.
-class Recorder : public SearchObserver {
- public:
-  explicit Recorder(const Options& options)
-      : store_(options.out.empty() ? "tensorsan-out" : options.out) {}
-
-  // An earlier run's report must not pass for this one's, however this one ends.
-  void start(const Summary& summary) const { store_.save(summary); }
-
-  void on_progress(const Summary& summary) override {
-    terminal::show_progress(summary);
-    if (since_saved_.seconds() < kSaveEverySeconds) return;
-    store_.save(summary);
-    since_saved_ = {};
-  }
-
-  void on_finding(const Summary& summary, const Finding& finding) override {
-    const std::string path = store_.save(finding);
-    store_.save(summary);
-    terminal::print_finding(finding, replay_line(path, summary.python));
-  }
-
-  Status finish(const Summary& summary) const {
-    if (!summary.rules.empty()) terminal::print_rules(summary.rules);
-    terminal::print_summary(summary, store_.save(summary));
-    if (summary.has_new_finding()) return Status::found;
-    if (summary.steps == 0) throw InputError("nothing was tested");
-    return Status::clean;
-  }
-
- private:
-  Store store_;
-  Stopwatch since_saved_;
-};
 
 int processor_count() {
   cpu_set_t allowed;
   return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
 }
+
+}  // namespace
 
 SearchPlan plan_from(const Options& options, double usual_seconds) {
   SearchPlan plan = {{}, options.seed.value_or(std::random_device()() % 1000000)};
@@ -80,6 +47,8 @@ Setup setup_from(const Options& options, const std::vector<std::string>& librari
   }
   return setup;
 }
+
+namespace {
 
 Summary start_summary(const Zygote& zygote, SearchPlan& plan) {
   terminal::print_environment(zygote.hello);
@@ -106,7 +75,8 @@ std::vector<const Scenario*> named_scenarios(const std::vector<std::string>& nam
 
 bool is_mixed(const Scenario& scenario) { return scenario.only_runtime.empty(); }
 
-// With none named, takes every scenario that works here.
+}  // namespace
+
 void choose_scenarios(Mix& mix, bool for_one_library) {
   const bool takes_all = mix.scenarios.empty();
   for (const Scenario& scenario : all_scenarios()) {
@@ -119,6 +89,8 @@ void choose_scenarios(Mix& mix, bool for_one_library) {
     }
   }
 }
+
+namespace {
 
 Status search(const Options& options, const Setup& setup, SearchPlan plan, bool checks_rules) {
   launch_for(setup);  // A missing interpreter is reported before anything is written.

@@ -4,6 +4,7 @@
 
 #include "program/descriptor.hpp"
 #include "program/operation_tables.hpp"
+#include "program/product_operation.hpp"
 
 namespace tensorsan {
 
@@ -29,8 +30,8 @@ std::span<const Operation> all_operations() {
   // Never destroyed: steps run from exit handlers still point into it.
   static const auto* const operations = [] {
     auto* all = new std::vector<Operation>;
-    for (const auto table :
-         {tensor_operations, descriptor_operations, lifetime_operations, autograd_operations}) {
+    for (const auto table : {tensor_operations, descriptor_operations, lifetime_operations,
+                             autograd_operations, product_operations}) {
       for (Operation& operation : table()) all->push_back(std::move(operation));
     }
     return all;

@@ -139,6 +139,12 @@ class Parser {
     } else if (words[0] == "with") {
       if (words.size() < 2) reject("`with` needs a module or a file");
       program_.libraries.emplace_back(trim(line.substr(words[0].size())));
+    } else if (words[0] == "blas") {
+      if (words.size() < 2) reject("`blas` needs a library");
+      program_.blas = trim(line.substr(words[0].size()));
+    } else if (words[0] == "kernels") {
+      if (words.size() != 2) reject("`kernels` needs the name of one family");
+      program_.kernels = words[1];
     } else if (words[0] == "sanitizer") {
       const std::string_view name = trim(line.substr(words[0].size()));
       program_.sanitizer = Sanitizer(parse_word("sanitizer", name, kSanitizerNames));

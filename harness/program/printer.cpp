@@ -60,6 +60,8 @@ std::string to_text(const Step& step) {
 std::string to_text(const Program& program) {
   std::string listing = text("tensorsan {}\n", kFormatVersion);
   for (const std::string& library : program.libraries) listing += text("with {}\n", library);
+  if (!program.blas.empty()) listing += text("blas {}\n", program.blas);
+  if (!program.kernels.empty()) listing += text("kernels {}\n", program.kernels);
   if (program.sanitizer) {
     listing += text("sanitizer {}\n", kSanitizerNames[int(*program.sanitizer)]);
   }

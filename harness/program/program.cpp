@@ -15,6 +15,15 @@ size_t position_of(const Operation& operation, std::string_view parameter) {
   return position;
 }
 
+std::vector<std::string> names_in(const std::vector<Step>& steps, bool of_products) {
+  std::vector<std::string> names;
+  for (const Step& step : steps) {
+    if (step.runtime.empty() || (step.name() == "multiply") != of_products) continue;
+    if (!contains(names, step.runtime)) names.push_back(step.runtime);
+  }
+  return names;
+}
+
 }  // namespace
 
 int64_t element_count(const Shape& shape) {
@@ -66,12 +75,7 @@ int Program::handle_count() const {
   return highest + 1;
 }
 
-std::vector<std::string> Program::runtimes() const {
-  std::vector<std::string> names;
-  for (const Step& step : steps) {
-    if (!step.runtime.empty() && !contains(names, step.runtime)) names.push_back(step.runtime);
-  }
-  return names;
-}
+std::vector<std::string> Program::runtimes() const { return names_in(steps, false); }
+std::vector<std::string> Program::backends() const { return names_in(steps, true); }
 
 }  // namespace tensorsan

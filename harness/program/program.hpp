@@ -85,11 +85,14 @@ struct Program {
   std::optional<Sanitizer> sanitizer;  // The one that it was found under.
   Schedule schedule;
   std::vector<Step> steps;
+  std::string blas = {};     // The library behind the `blas` back end.
+  std::string kernels = {};  // The CPU kernel family for `multiply` steps.
 
   bool is_threaded() const;
   bool is_starved() const;
   int handle_count() const;
   std::vector<std::string> runtimes() const;
+  std::vector<std::string> backends() const;  // Those of its `multiply` steps.
   bool operator==(const Program&) const = default;
 };
 

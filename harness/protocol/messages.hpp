@@ -20,9 +20,11 @@ struct Hello {
   std::map<std::string, std::string> skipped;  // Runtime to reason.
   std::map<std::string, std::string> loaded;   // Runtime to the `with` line that loads it.
   std::vector<RuntimeInfo> runtimes;
+  std::string kernels;                       // The family that a GEMM back end really uses,
+  std::vector<std::string> kernel_families;  // and all that it could be told to use here.
 };
 
-// One program, or a batch to generate if `program` is empty.
+// One program; or, if `program` is empty, a batch to generate or to fuzz.
 struct Job {
   std::string program;
   bool with_history = false;
@@ -34,6 +36,9 @@ struct Job {
   std::vector<std::string> favoured;
   std::string scheduler;
   std::vector<Signature> avoided;
+
+  std::string fuzz_target;
+  std::vector<std::string> corpus;  // Folders. New inputs go to the first.
 };
 
 struct Tally {

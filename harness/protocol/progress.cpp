@@ -9,6 +9,10 @@
 
 namespace tensorsan {
 
+void Progress::set_input(std::string_view listing) {
+  input[listing.copy(input.data(), input.size() - 1)] = '\0';
+}
+
 Program Progress::with_switches(Program ran) const {
   if (!ran.is_threaded() || ran.schedule.scheduler == Scheduler::free) return ran;
   // More than this would not fit on a line.

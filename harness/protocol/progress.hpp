@@ -9,6 +9,8 @@
 
 namespace tensorsan {
 
+inline constexpr size_t kLongestFuzzInput = 16384;
+
 struct RecordedSwitch {
   int step;
   Switch change;
@@ -25,7 +27,9 @@ struct Progress {
   std::array<char, 1024> blame;  // A signature without its check.
   int switch_count;
   std::array<RecordedSwitch, 2048> switches;
+  std::array<char, 2 * kLongestFuzzInput> input;  // The fuzzed program that is running.
 
+  void set_input(std::string_view listing);
   // `program` with the switches that were taken written out, so that no seed is needed.
   Program with_switches(Program ran) const;
 };

@@ -29,10 +29,12 @@ def main() -> None:
     # As `python -m` would find a module that is being worked on.
     sys.path.insert(1, os.getcwd())
     loader = Loader(json.loads(sys.argv[1]), lambda status: _send({"status": status}))
-    load = ctypes.py_object(loader.load)
+    load = ctypes.py_object(loader)
     if sys.argv[2:] != ["--load-in-children"]:
         hello = json.loads(worker.tensorsan_load(load))
-        _send({**hello, "versions": loader.versions(), "skipped": loader.skipped})
+        hello["versions"].update(loader.versions())
+        hello["skipped"].update(loader.skipped)
+        _send(hello)
         # Threads do not survive a fork, and a library that waited for them would seem to hang.
         unsafe = any(not adapter.fork_safe for adapter in loader.adapters)
         if unsafe and len(os.listdir("/proc/self/task")) > 1:

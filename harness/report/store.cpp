@@ -95,11 +95,15 @@ Json to_json(const Summary& summary) {
                    {"seconds", rounded(summary.seconds)},
                    {"program_digest", text("{:016x}", summary.digest)},
                    {"workers_lost", summary.workers_lost}}},
-                 {"findings", to_json(summary.findings)},
+                 {"findings", Json::array()},
+                 {"robustness", Json::array()},
                  {"unconfirmed", to_json(summary.unconfirmed)},
                  {"notes", Json::array()},
                  {"rules", Json::array()},
                  {"operations", Json::object()}};
+  for (const Finding& finding : summary.findings) {
+    report[finding.is_robustness() ? "robustness" : "findings"].push_back(to_json(finding));
+  }
   for (const auto& [topic, sentence] : summary.notes) {
     report["notes"].push_back({{"library", topic.substr(0, topic.find(':'))}, {"text", sentence}});
   }
@@ -109,6 +113,13 @@ Json to_json(const Summary& summary) {
                                {"verdict", rule.verdict},
                                {"detail", rule.detail},
                                {"finding", rule.finding.empty() ? Json() : Json(rule.finding)}});
+  }
+  for (const Leg& leg : summary.legs) {
+    report["legs"].push_back({{"name", leg.name},
+                              {"kernels", leg.kernels},
+                              {"programs", leg.programs},
+                              {"seconds", rounded(leg.seconds)},
+                              {"corpus", leg.corpus}});
   }
   for (const auto& [action, tally] : summary.tallies) {
     report["operations"][action] = {{"worked", tally.worked}, {"refused", tally.refused}};

@@ -99,7 +99,15 @@ std::string stress_of(const Hunted& hunted, bool is_minimal) {
 }
 
 size_t count_new(const Summary& summary) {
-  return std::ranges::count(summary.findings, nullptr, &Finding::known);
+  return std::ranges::count_if(summary.findings, &Finding::is_new);
+}
+
+size_t count_robustness(const Summary& summary) {
+  return std::ranges::count_if(summary.findings, &Finding::is_robustness);
+}
+
+size_t count_known(const Summary& summary) {
+  return summary.findings.size() - count_new(summary) - count_robustness(summary);
 }
 
 }  // namespace
@@ -119,6 +127,7 @@ void print_environment(const Hello& environment) {
   parts.reserve(environment.versions.size());
   for (const auto& [name, version] : environment.versions)
     parts.push_back(name + " " + printable(version));
+  if (!environment.kernels.empty()) parts.push_back(printable(environment.kernels) + " kernels");
   print(text("{}; sanitizer: {}", join(parts, ", "), environment.sanitizer));
   for (const auto& [name, reason] : environment.skipped) {
     print(text("skipped {}: {}", name, printable(reason)));
@@ -128,9 +137,9 @@ void print_environment(const Hello& environment) {
 void show_progress(const Summary& summary) {
   if (!is_capable(STDERR_FILENO)) return;
   has_progress_line = true;
-  write_all(STDERR_FILENO, text("\r\x1b[K{:.0f} s  {} programs  {} steps  {} new  {} known",
-                                summary.seconds, summary.programs, summary.steps,
-                                count_new(summary), summary.findings.size() - count_new(summary)));
+  write_all(STDERR_FILENO,
+            text("\r\x1b[K{:.0f} s  {} programs  {} steps  {} new  {} known", summary.seconds,
+                 summary.programs, summary.steps, count_new(summary), count_known(summary)));
 }
 
 void print_rules(const std::vector<RuleResult>& rules) {
@@ -148,9 +157,10 @@ void print_rules(const std::vector<RuleResult>& rules) {
 
 void print_story(const Finding& finding) {
   const Failure& failure = finding.failure;
-  const std::string label = finding.reproduced == 0 ? "UNCONFIRMED"
-                            : finding.known         ? "KNOWN"
-                                                    : "NEW";
+  const std::string label = finding.reproduced == 0   ? "UNCONFIRMED"
+                            : finding.is_robustness() ? "ROBUSTNESS"
+                            : finding.known           ? "KNOWN"
+                                                      : "NEW";
   const auto libraries = failure.signature.libraries();
   std::string lines =
       text("\n{} {}{} [{}]\n  {}\n", coloured(label == "NEW" ? kRed : kYellow, label),
@@ -190,14 +200,17 @@ void print_summary(const Summary& summary, const std::string& report_path) {
   for (const auto& [topic, sentence] : summary.notes) {
     print(text("note: {} {}", topic.substr(0, topic.find(':')), printable(sentence)));
   }
+  if (const size_t count = count_robustness(summary); count > 0) {
+    print(text("note: {} failure(s) need an invalid descriptor, and do not fail the run", count));
+  }
   if (summary.workers_lost > 0) {
     print(text("note: {} worker(s) were killed from outside; their programs were run again",
                summary.workers_lost));
   }
   print(text("{}{} programs, {} steps in {:.1f} s: {} new, {} known, {} unconfirmed. Report: {}",
              summary.interrupted ? "Interrupted. " : "", summary.programs, summary.steps,
-             summary.seconds, count_new(summary), summary.findings.size() - count_new(summary),
-             summary.unconfirmed.size(), report_path));
+             summary.seconds, count_new(summary), count_known(summary), summary.unconfirmed.size(),
+             report_path));
 }
 
 }  // namespace tensorsan::terminal

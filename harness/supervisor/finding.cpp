@@ -28,8 +28,12 @@ void identify(Finding& finding, const std::map<std::string, std::string>& versio
   finding.id = finding_id(signature.to_text());
 }
 
-bool Summary::has_new_finding() const {
-  return std::ranges::any_of(findings, [](const Finding& finding) { return !finding.known; });
+bool Finding::is_robustness() const {
+  return std::ranges::any_of(failure.signature.traits, [](const std::string& trait) {
+    return trait.starts_with("invalid-");
+  });
 }
+
+bool Summary::has_new_finding() const { return std::ranges::any_of(findings, &Finding::is_new); }
 
 }  // namespace tensorsan

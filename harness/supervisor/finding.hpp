@@ -39,6 +39,10 @@ struct Finding {
   std::optional<uint64_t> index = {};
   bool is_minimal = false;
   std::optional<Hunted> hunted = {};
+
+  // It needs an invalid descriptor. A consumer could have refused that, but need not.
+  bool is_robustness() const;
+  bool is_new() const { return known == nullptr && !is_robustness(); }
 };
 
 // Sets `id` and `known` from the failure's signature.
@@ -58,6 +62,15 @@ struct RuleResult {
   std::string finding = {};
 };
 
+// One of the searches that make up a fuzzing run.
+struct Leg {
+  std::string name;
+  std::string kernels;
+  uint64_t programs = 0;
+  double seconds = 0;
+  size_t corpus = 0;  // Inputs kept, earlier ones included.
+};
+
 // Everything that a run has learnt so far.
 struct Summary {
   uint64_t seed = 0;
@@ -66,6 +79,7 @@ struct Summary {
   std::vector<Finding> findings;
   std::vector<Finding> unconfirmed;  // Never seen again in a fresh process.
   std::vector<RuleResult> rules;
+  std::vector<Leg> legs;
   std::map<std::string, std::string> notes;
   std::map<std::string, Tally> tallies;
   uint64_t programs = 0;

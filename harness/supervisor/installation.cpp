@@ -25,7 +25,8 @@ constexpr std::string_view kSharedOptions =
 // will do, and stays in the processor's cache.
 constexpr std::string_view kAddressOptions =
     ":detect_leaks=0:malloc_context_size=0:quarantine_size_mb=4:alloc_dealloc_mismatch=0:"
-    "new_delete_type_mismatch=0:detect_odr_violation=0:detect_stack_use_after_return=0";
+    "new_delete_type_mismatch=0:detect_odr_violation=0:detect_stack_use_after_return=0:"
+    "verify_asan_link_order=0";
 // TSan cannot see the atomics that order prebuilt code, so it must not judge that code's calls.
 constexpr std::string_view kThreadOptions =
     ":ignore_noninstrumented_modules=1:halt_on_error=1:die_after_fork=0:report_thread_leaks=0:"
@@ -95,6 +96,11 @@ std::string symbolizer() {
   return llvm.empty() ? find_on_path("addr2line") : llvm;
 }
 
+std::string libfuzzer() {
+  const fs::path path = library_folder() / "libtensorsan_libfuzzer.so";
+  return fs::exists(path) ? path : "";
+}
+
 std::string_view version() { return TENSORSAN_VERSION; }
 
 std::string library_spec(const std::string& given) {
@@ -114,6 +120,9 @@ Setup setup_for(const Program& program, std::string python, Sanitizer sanitizer)
     if (step.name() == "share" && step.word("via") == "ndarray") used.emplace_back("numpy");
   }
   Setup setup = {std::move(python), sanitizer};
+  setup.backends = program.backends();
+  setup.blas = program.blas;
+  setup.kernels = program.kernels;
   setup.prepares_vjp = std::ranges::count(program.steps, "vjp", &Step::name) > 0;
   std::erase_if(setup.built_in, [&](const std::string& name) { return !contains(used, name); });
   for (const std::string& library : program.libraries)
@@ -133,7 +142,9 @@ Launch launch_for(const Setup& setup) {
   auto variables = inherited_variables();
   // The loader splits its list at blanks and colons, so such a folder goes on the search path.
   std::string preloaded;
-  for (const fs::path library : {runtime, newest_cxx_library(python)}) {
+  // A sanitizer has coverage callbacks that do nothing, so libFuzzer's must come before them.
+  for (const fs::path library :
+       {setup.fuzzes ? libfuzzer() : "", runtime, newest_cxx_library(python)}) {
     const bool awkward = library.string().find_first_of(" :") != std::string::npos;
     if (awkward) {
       std::string& folders = variables["LD_LIBRARY_PATH"];
@@ -164,6 +175,9 @@ Launch launch_for(const Setup& setup) {
   const nlohmann::json request = {{"built_in", setup.built_in},
                                   {"libraries", setup.libraries},
                                   {"prepares_vjp", setup.prepares_vjp},
+                                  {"backends", setup.backends},
+                                  {"blas", setup.blas},
+                                  {"kernels", setup.kernels},
                                   {"compiler", TENSORSAN_COMPILER}};
   Launch launch = {{python, "-B", library_folder() / "python/worker_main.py", request.dump()}, {}};
   for (const auto& [name, value] : variables) launch.environment.push_back(name + "=" + value);

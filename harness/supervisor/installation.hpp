@@ -20,6 +20,10 @@ struct Setup {
   std::vector<std::string> libraries = {};
   // torch.func.vjp imports for seconds when first used, which is too slow to do in each worker.
   bool prepares_vjp = false;
+  std::vector<std::string> backends = {};  // For `multiply` steps.
+  std::string blas = {};
+  std::string kernels = {};
+  bool fuzzes = false;
 };
 
 struct Launch {
@@ -38,6 +42,7 @@ std::string library_spec(const std::string& given);
 
 std::filesystem::path library_folder();
 std::string sanitizer_runtime(Sanitizer sanitizer);  // Empty if there is none.
+std::string libfuzzer();                             // Likewise.
 std::string symbolizer();                            // Likewise.
 std::string_view version();
 

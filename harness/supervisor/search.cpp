@@ -10,7 +10,6 @@
 namespace tensorsan {
 namespace {
 
-constexpr uint64_t kBatchSize = 16;
 constexpr int kMostConfirmations = 3;
 constexpr size_t kMostAvoided = 200;
 // Past the time limit, what is still queued is confirmed but only roughly minimised.
@@ -25,14 +24,19 @@ uint64_t horizon_of(uint64_t batch) {
 }  // namespace
 
 Search::Search(Zygote& zygote, SearchPlan plan, Summary& summary, SearchObserver& observer)
-    : zygote_(zygote), plan_(std::move(plan)), summary_(summary), observer_(observer) {}
+    : zygote_(zygote), plan_(std::move(plan)), summary_(summary), observer_(observer) {
+  for (const Finding& finding : summary.findings) {
+    explained_.emplace_back(finding.failure.signature.essence(), finding.id);
+    if (plan_.fuzz_target == "gemm") avoid(0, finding.failure.signature);
+  }
+}
 
 bool Search::is_out_of_time() const {
   return is_stopping() || (deadline_ && clock_.seconds() >= *deadline_);
 }
 
 bool Search::has_batches_left() const {
-  return !is_out_of_time() && (!plan_.programs || next_batch_ * kBatchSize < *plan_.programs);
+  return !is_out_of_time() && (!plan_.programs || next_batch_ * plan_.batch_size < *plan_.programs);
 }
 
 void Search::run() {
@@ -46,7 +50,7 @@ void Search::run() {
   while (working_ > 0) {
     const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(200);
     changed_.wait_until(locked, deadline, [&] { return working_ == 0; });
-    summary_.seconds = clock_.seconds();
+    summary_.seconds = seconds();
     try {
       observer_.on_progress(summary_);
     } catch (...) {
@@ -71,7 +75,7 @@ void Search::work() {
         locked.unlock();
         run_batch(worker, *job, met, fatal);
         locked.lock();
-        finish_batch(job->first / kBatchSize, std::move(met), fatal);
+        finish_batch(job->first / plan_.batch_size, std::move(met), fatal);
       } else if (!has_batches_left() && batches_settled_ == next_batch_ && !is_triaging_) {
         break;
       } else {
@@ -93,13 +97,16 @@ std::optional<Job> Search::next_batch() {
   if (!has_batches_left() || horizon_of(next_batch_) > batches_settled_) return std::nullopt;
   Job job;
   job.seed = plan_.seed;
-  job.first = next_batch_ * kBatchSize;
-  job.count = std::min(kBatchSize, plan_.programs.value_or(UINT64_MAX) - job.first);
+  job.first = next_batch_ * plan_.batch_size;
+  job.count = std::min(plan_.batch_size, plan_.programs.value_or(UINT64_MAX) - job.first);
+  job.fuzz_target = plan_.fuzz_target;
+  job.corpus = plan_.corpus;
   job.favoured = plan_.mix.favoured;
   if (plan_.mix.scheduler) job.scheduler = kSchedulerNames[int(*plan_.mix.scheduler)];
   for (const Scenario* scenario : plan_.mix.scenarios) job.scenarios.emplace_back(scenario->name);
   for (const Crash& crash : crashes_) {
-    if (crash.batch < horizon_of(next_batch_)) job.avoided.push_back(crash.signature);
+    if (crash.batch < horizon_of(next_batch_) || !job.fuzz_target.empty())
+      job.avoided.push_back(crash.signature);
   }
   ++next_batch_;
   return job;
@@ -116,7 +123,9 @@ void Search::run_batch(Worker& worker, Job job, std::vector<Candidate>& met,
     const bool again = result.was_cut_short && !is_out_of_time() && ++retries <= 3;
     const uint64_t next = again ? job.first : result.last_program + 1;
     if (result.failure) {
-      const Program program = generate(plan_.mix, plan_.seed, result.last_program);
+      const Program program = job.fuzz_target.empty()
+                                  ? generate(plan_.mix, plan_.seed, result.last_program)
+                                  : worker.fuzzed_program();
       const Signature& signature = result.failure->signature;
       // A harmless failure is cheap, so it is avoided only if its traits make that a narrow matter.
       const bool is_costly = result.died || result.spent;
@@ -124,8 +133,7 @@ void Search::run_batch(Worker& worker, Job job, std::vector<Candidate>& met,
         fatal.push_back(signature);
         job.avoided.push_back(signature);
       }
-      met.push_back(
-          {std::move(*result.failure), program, {}, clock_.seconds(), result.last_program});
+      met.push_back({std::move(*result.failure), program, {}, seconds(), result.last_program});
       if (program.is_threaded()) met.back().scheduled = worker.with_switches(program);
     }
     const std::scoped_lock locked(mutex_);
@@ -149,15 +157,20 @@ void Search::finish_batch(uint64_t batch, std::vector<Candidate> met,
     for (Candidate& candidate : candidates) {
       if (!explanation_of(candidate.failure.signature)) queue_.push_back(std::move(candidate));
     }
-    for (Signature& signature : signatures) {
-      const auto covers = [&](const Crash& crash) {
-        return crash.signature.covers_step(signature);
-      };
-      if (crashes_.size() < kMostAvoided && std::ranges::none_of(crashes_, covers)) {
-        crashes_.push_back({batches_settled_, std::move(signature)});
-      }
-    }
+    for (Signature& signature : signatures) avoid(batches_settled_, std::move(signature));
     ++batches_settled_;
+  }
+}
+
+void Search::avoid(uint64_t batch, Signature signature) {
+  const auto covers = [&](const Crash& crash) {
+    // A product's checks are steered round one by one.
+    return plan_.fuzz_target == "gemm" ? crash.signature.covers(signature)
+                                       : crash.signature.covers_step(signature);
+  };
+  const bool is_too_broad = signature.sites.empty();
+  if (!is_too_broad && crashes_.size() < kMostAvoided && std::ranges::none_of(crashes_, covers)) {
+    crashes_.push_back({batch, std::move(signature)});
   }
 }
 
@@ -189,9 +202,9 @@ void Search::triage_next(std::unique_lock<std::mutex>& locked) {
   if (stopping_ || explanation_of(signature) != nullptr) return;
   if (failed_confirmations_[signature.to_text()] >= kMostConfirmations) return;
   is_triaging_ = true;
-  const double seconds = is_out_of_time() ? kHurriedSeconds : plan_.minimize_seconds;
+  const double allowed = is_out_of_time() ? kHurriedSeconds : plan_.minimize_seconds;
   locked.unlock();
-  Finding finding = triage(zygote_, candidate, seconds);
+  Finding finding = triage(zygote_, candidate, allowed);
   locked.lock();
   is_triaging_ = false;
   record(std::move(finding), signature);
@@ -209,6 +222,7 @@ std::string Search::record(Finding finding, const Signature& met_as) {
   if (is_confirmed) {
     explained_.emplace_back(finding.failure.signature.essence(), id);
     explained_.emplace_back(met_as, id);
+    if (plan_.fuzz_target == "gemm") avoid(0, finding.failure.signature);
     std::erase_if(summary_.unconfirmed, [&](const Finding& other) {
       return finding.failure.signature.covers(other.failure.signature);
     });
@@ -223,9 +237,9 @@ std::string Search::record(Finding finding, const Signature& met_as) {
       return id;
     }
   }
-  if (is_confirmed && plan_.fail_fast && finding.known == nullptr) stopping_ = true;
+  if (is_confirmed && plan_.fail_fast && finding.is_new()) stopping_ = true;
   auto& list = is_confirmed ? summary_.findings : summary_.unconfirmed;
-  summary_.seconds = clock_.seconds();
+  summary_.seconds = seconds();
   observer_.on_finding(summary_, list.emplace_back(std::move(finding)));
   return id;
 }

@@ -19,6 +19,10 @@ struct SearchPlan {
   int jobs = 1;
   bool fail_fast = false;
   double minimize_seconds = 20;
+  uint64_t batch_size = 16;
+  // If set, libFuzzer makes the programs instead, and keeps the telling ones in `corpus[0]`.
+  std::string fuzz_target = {};
+  std::vector<std::string> corpus = {};
 };
 
 // Calls come one at a time.
@@ -33,6 +37,7 @@ class SearchObserver {
 //
 // The result does not depend on the number of workers: programs come in numbered batches, failures
 // are triaged in that order, and a batch steers around the crashes of batches well before it only.
+// That does not hold for fuzzing, where the workers feed one another's corpus.
 class Search {
  public:
   Search(Zygote& zygote, SearchPlan plan, Summary& summary, SearchObserver& observer);
@@ -57,6 +62,8 @@ class Search {
   void triage_next(std::unique_lock<std::mutex>& locked);
   const Finding* explanation_of(const Signature& signature) const;
   std::string record(Finding finding, const Signature& met_as);
+  void avoid(uint64_t batch, Signature signature);
+  double seconds() const { return earlier_seconds_ + clock_.seconds(); }
   bool is_out_of_time() const;
   bool has_batches_left() const;
 
@@ -64,6 +71,7 @@ class Search {
   const SearchPlan plan_;
   Summary& summary_;
   SearchObserver& observer_;
+  const double earlier_seconds_ = summary_.seconds;  // Of other searches with this summary.
   Stopwatch clock_;
   std::optional<double> deadline_;
 

@@ -1,6 +1,7 @@
 #include "supervisor/triage.hpp"
 
 #include "program/minimizer.hpp"
+#include "supervisor/reach.hpp"
 #include "supervisor/size_cost.hpp"
 #include "supervisor/symbols.hpp"
 #include "support/clock.hpp"
@@ -21,6 +22,9 @@ bool is_same_cause(const std::optional<Failure>& seen, const Signature& original
 
 void name_libraries(Program& program, const Zygote& zygote) {
   program.sanitizer = zygote.setup.sanitizer;
+  program.blas = zygote.setup.blas;
+  const Hello& hello = zygote.hello;
+  program.kernels = contains(hello.kernel_families, hello.kernels) ? hello.kernels : "";
   program.libraries.clear();
   for (const auto& [runtime, spec] : zygote.hello.loaded) {
     if (contains(program.runtimes(), runtime) && !contains(kBuiltInRuntimes, runtime)) {
@@ -85,6 +89,7 @@ Finding repeat(Worker& worker, const Program& program, int attempts) {
     finding.failure = *result.failure;
     if (finding.failure.kind == Kind::deadlock) worker.patience = kConvinced;
   }
+  measure_reach(worker, finding);
   symbolize(finding.failure);
   return finding;
 }

@@ -9,6 +9,7 @@
 #include <cstring>
 #include <thread>
 
+#include "program/parser.hpp"
 #include "program/printer.hpp"
 #include "supervisor/log_parser.hpp"
 #include "support/clock.hpp"
@@ -37,6 +38,12 @@ void Worker::hire() {
 }
 
 int Worker::retire() { return pid_ == 0 ? 0 : zygote_.end_worker(std::exchange(pid_, 0)); }
+
+Program Worker::fuzzed_program() const {
+  const auto& input = progress_->input;
+  if (input[0] == '\0') throw std::runtime_error("the fuzzer stopped before its first input");
+  return parse_program({input.data(), strnlen(input.data(), input.size())}, "a fuzzed input");
+}
 
 size_t Worker::resident_bytes() const { return pid_ == 0 ? 0 : activity_of(pid_).resident_bytes; }
 

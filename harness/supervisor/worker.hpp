@@ -32,6 +32,8 @@ class Worker {
   Result run(const Program& program, bool with_history = false);
   // The program that ran last, with its schedule written out.
   Program with_switches(Program ran) const { return progress_->with_switches(std::move(ran)); }
+  // The input that a fuzzing job ran last.
+  Program fuzzed_program() const;
   size_t resident_bytes() const;
   // The next job gets a fresh process. Returns the old one's wait status.
   int retire();

@@ -21,7 +21,7 @@ auto handler_of(const Operation& operation) {
   static const auto handlers = [] {
     std::vector<void (*)(Turn&)> by_position(all_operations().size());
     for (const auto family : {tensor_steps, sharing_steps, forge_steps, owner_steps, lifetime_steps,
-                              autograd_steps, ending_steps, probe_steps}) {
+                              autograd_steps, ending_steps, probe_steps, product_steps}) {
       for (const StepHandler& handler : family()) {
         by_position[find_operation(handler.operation) - all_operations().data()] = handler.play;
       }

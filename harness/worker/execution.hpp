@@ -52,6 +52,7 @@ class Execution {
   bool has_handed_over = false;
 
   bool avoids(const Blame& blame) const;
+  std::span<const Signature> avoided() const { return avoided_; }
 
  private:
   void play(Turn& turn);

@@ -14,6 +14,7 @@
 #include "oracle/sanitizer.hpp"
 #include "schedule/points.hpp"
 #include "support/files.hpp"
+#include "worker/products.hpp"
 
 namespace tensorsan {
 namespace {
@@ -75,11 +76,12 @@ void print_story(uintptr_t address) {
   die_of(Kind::out_of_bounds, "guard-page", title.data());
 }
 
-void on_fault(int signal, siginfo_t* info, void*) {
+void on_fault(int signal, siginfo_t* info, void* context) {
   const auto address = uintptr_t(info->si_addr);
   if (signal == SIGABRT) die_of(Kind::crash, "abort", "the process aborted");
   if (signal == SIGFPE) die_of(Kind::crash, "arithmetic", "an integer division trapped");
   if (signal != SIGSEGV && signal != SIGBUS) die_of(Kind::crash, "trap", "an instruction trapped");
+  die_if_operand_fault(address, context);
   if (const auto place = find_guarded(address)) die_at_guard(*place, address);
   // The kernel gives no address for a misaligned or non-canonical access.
   if (address < kNullPage && info->si_code != SI_KERNEL) {

@@ -1,4 +1,4 @@
-// The worker's entry points, which tensorsan/_worker.py calls through ctypes.
+// The worker's entry points, which worker_main.py calls through ctypes.
 //
 // Importing a library costs seconds under a sanitizer, so one process imports and then only
 // forks. Each child runs jobs until it is killed or spent.
@@ -18,7 +18,9 @@
 #include "support/error.hpp"
 #include "support/format.hpp"
 #include "support/strings.hpp"
+#include "worker/backends.hpp"
 #include "worker/faults.hpp"
+#include "worker/fuzzing.hpp"
 #include "worker/hooks.hpp"
 #include "worker/runner.hpp"
 
@@ -32,10 +34,12 @@ constexpr uint64_t kUnsteeredEvery = 32;
 Stage& stage = *new Stage;
 const std::set<std::string> libraries_before = loaded_libraries();
 
-// `load` returns adapters, and paths of C libraries, each with the `with` line that named it.
-void load_runtimes(const py::Ref& load, Hello& hello) {
+// `loader.load` returns adapters, and paths of C libraries, each with the `with` line that named
+// it.
+void load_runtimes(const py::Ref& loader, Hello& hello) {
+  load_backends(stage, loader, hello);
   stage.runtimes.push_back(make_native_runtime());
-  for (const py::Ref& entry : load().items()) {
+  for (const py::Ref& entry : loader.attribute("load")().items()) {
     const auto fields = entry.items();
     const bool is_adapter = fields[0].has("abilities");
     auto runtime =
@@ -73,17 +77,18 @@ void run_batch(const Job& job) {
   }
 }
 
-[[noreturn]] void work(std::vector<Descriptor> given, const py::Ref& load) {
+[[noreturn]] void work(std::vector<Descriptor> given, const py::Ref& loader) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   stage.supervisor = Channel(std::move(given.at(0)));
   stage.progress = map_progress(given.at(1).get());
   dup2(given.at(2).get(), STDOUT_FILENO);
   dup2(given.at(2).get(), STDERR_FILENO);
   try {
-    if (Hello unsent; stage.runtimes.empty()) load_runtimes(load, unsent);
+    if (Hello unsent; stage.runtimes.empty()) load_runtimes(loader, unsent);
     install_fault_handlers(*stage.progress);
     while (const auto line = stage.supervisor.receive()) {
       const Job job = decode_job(*line);
+      if (!job.fuzz_target.empty()) fuzz_for_supervisor(stage, job);
       if (job.program.empty()) {
         run_batch(job);
       } else {
@@ -108,11 +113,11 @@ void run_batch(const Job& job) {
 using namespace tensorsan;
 
 // Loads the runtimes, and returns the first message for the supervisor.
-extern "C" [[gnu::visibility("default")]] PyObject* tensorsan_load(PyObject* load) {
+extern "C" [[gnu::visibility("default")]] PyObject* tensorsan_load(PyObject* loader) {
   Hello hello;
   hello.sanitizer = kSanitizerNames[int(sanitizer::active())];
   try {
-    load_runtimes(py::Ref::borrow(load), hello);
+    load_runtimes(py::Ref::borrow(loader), hello);
   } catch (const InputError& error) {
     hello.error = error.what();
   } catch (const Refusal& refusal) {
@@ -123,7 +128,7 @@ extern "C" [[gnu::visibility("default")]] PyObject* tensorsan_load(PyObject* loa
 
 // Answers "fork" with a child's id, and an id with that child's wait status. If tensorsan_load was
 // not called, each child loads the runtimes for itself.
-extern "C" [[gnu::visibility("default")]] void tensorsan_serve(int socket, PyObject* load) {
+extern "C" [[gnu::visibility("default")]] void tensorsan_serve(int socket, PyObject* loader) {
   Channel control((Descriptor(socket)));
   while (const auto request = control.receive()) {
     int64_t answer = -1;
@@ -136,10 +141,16 @@ extern "C" [[gnu::visibility("default")]] void tensorsan_serve(int socket, PyObj
       answer = py::support("fork")().integer();
       if (answer == 0) {
         control = Channel();
-        work(std::move(given), py::Ref::borrow(load));
+        work(std::move(given), py::Ref::borrow(loader));
       }
     }
     control.send(std::to_string(answer));
   }
   _exit(0);
+}
+
+// For a libFuzzer executable, after tensorsan_load.
+extern "C" [[gnu::visibility("default")]] const FuzzHooks* tensorsan_fuzz_hooks(
+    const char* target) {
+  return fuzz_standalone(stage, target);
 }

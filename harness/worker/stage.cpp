@@ -56,6 +56,9 @@ void Stage::report() {
     if (action.tally.worked + action.tally.refused == 0) continue;
     outcome.tallies[action.label] = std::exchange(action.tally, {});
   }
+  for (const auto& [key, tally] : std::exchange(products, {})) {
+    outcome.tallies[text("{}:{}", key.first, key.second)] = tally;
+  }
   supervisor.send(encode(std::exchange(outcome, {})));
 }
 

@@ -4,6 +4,7 @@
 #include <memory>
 #include <set>
 
+#include "gemm/backend.hpp"
 #include "protocol/channel.hpp"
 #include "protocol/messages.hpp"
 #include "protocol/progress.hpp"
@@ -29,10 +30,12 @@ class Stage {
   void report();
 
   std::vector<std::unique_ptr<Runtime>> runtimes;
+  std::vector<std::unique_ptr<gemm::Backend>> backends;
   std::vector<py::Ref> long_lived;  // Modules and types, whose reference counts must not drift.
   std::shared_ptr<Progress> progress;
   Channel supervisor;
   Outcome outcome;
+  std::map<std::pair<std::string, const char*>, Tally> products;  // By back end and routine.
 
  private:
   struct Action {

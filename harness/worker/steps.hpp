@@ -20,6 +20,7 @@ std::span<const StepHandler> lifetime_steps();
 std::span<const StepHandler> autograd_steps();
 std::span<const StepHandler> ending_steps();
 std::span<const StepHandler> probe_steps();
+std::span<const StepHandler> product_steps();
 
 // Lets go of a handle that has been taken out of the model; `how` is a word of the `drop` step.
 void release(Turn& turn, std::shared_ptr<Handle> handle, std::string_view how);

@@ -1,18 +1,22 @@
-"""Compiles the pybind11 and libtorch runtimes for the tested environment, once, into a cache."""
+"""Compiles the C++ runtimes and GEMM back ends for the tested environment, once, into a cache."""
 
 import fcntl
 import hashlib
 import importlib.util
 import os
+import re
 import shutil
 import subprocess
 import sys
 import sysconfig
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import ModuleType
 
 _INSTALLED = Path(__file__).parents[2]
+_EIGEN_SCALARS = ["float", "double", "std::complex<float>", "std::complex<double>"]
+_EIGEN_KERNELS = {"avx512": ["-march=x86-64-v4"], "avx2": ["-march=x86-64-v3"]}
 
 
 class BuildError(Exception):
@@ -23,6 +27,32 @@ def _cache_folder() -> Path:
     if chosen := os.environ.get("TENSORSAN_CACHE"):
         return Path(chosen)
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tensorsan"
+
+
+def _torch_flags() -> tuple[list[str], str]:
+    import torch
+
+    home = Path(torch.__file__).parent
+    abi = int(torch.compiled_with_cxx11_abi())
+    standard = 17 if torch.__version__.startswith(("1.", "2.0.")) else 20
+    flags = [f"-std=c++{standard}", f"-D_GLIBCXX_USE_CXX11_ABI={abi}"]
+    # Wheels keep their headers in the package, and conda in its prefix. Not -isystem, which
+    # would come after the headers of the compiler's own environment.
+    for root in (home, Path(sys.prefix)):
+        flags += ["-I", str(root / "include")]
+    flags += ["-isystem", str(_INSTALLED / "include"), f"-L{home / 'lib'}"]
+    # The headers of older versions rely on these without including them.
+    flags += ["-include", "cstdint", "-include", "stdexcept"]
+    return [*flags, "-ltorch_cpu", "-lc10"], torch.__version__
+
+
+def _eigen_version(headers: Path) -> str:
+    # Version 5 moved the numbers to a file of their own, and stopped counting the first.
+    if (headers / "Version").exists():
+        source, parts = (headers / "Version").read_text(), "MAJOR|MINOR|PATCH"
+    else:
+        source, parts = (headers / "src/Core/util/Macros.h").read_text(), "WORLD|MAJOR|MINOR"
+    return ".".join(re.findall(rf"#define EIGEN_(?:{parts})_VERSION (\d+)", source))
 
 
 class BridgeBuilder:
@@ -38,44 +68,58 @@ class BridgeBuilder:
         return self._load("pybind11", ["-std=c++20", "-I", str(headers)], version)
 
     def load_libtorch(self) -> ModuleType:
-        import torch
+        flags, version = _torch_flags()
+        return self._load("libtorch", [*flags, "-ltorch_python"], version)
 
-        home = Path(torch.__file__).parent
-        abi = int(torch.compiled_with_cxx11_abi())
-        standard = 17 if torch.__version__.startswith(("1.", "2.0.")) else 20
-        flags = [f"-std=c++{standard}", f"-D_GLIBCXX_USE_CXX11_ABI={abi}"]
-        # Wheels keep their headers in the package, and conda in its prefix. Not -isystem, which
-        # would come after the headers of the compiler's own environment.
-        for root in (home, Path(sys.prefix)):
-            flags += ["-I", str(root / "include")]
-        flags += ["-isystem", str(_INSTALLED / "include"), f"-L{home / 'lib'}"]
-        # The headers of older versions rely on these without including them.
-        flags += ["-include", "cstdint", "-include", "stdexcept"]
-        flags += ["-ltorch_python", "-ltorch_cpu", "-lc10"]
-        return self._load("libtorch", flags, torch.__version__)
+    def compile_aten(self) -> Path:
+        return self._compile("aten_product", *_torch_flags())
+
+    def compile_eigen(self, sanitizer: str, kernels: str) -> tuple[str, list[Path]]:
+        """Eigen's version, and a library for each of the four BLAS types."""
+        headers = _INSTALLED / "include"
+        if not (headers / "Eigen").is_dir():
+            raise BuildError("tensorsan was built without Eigen: install it, and build again")
+        version = _eigen_version(headers / "Eigen")
+        flags = ["-std=c++17", "-g1", "-I", str(headers), *_EIGEN_KERNELS.get(kernels, [])]
+        if sanitizer == "address":
+            coverage = ",fuzzer-no-link" if "clang" in Path(self._compiler).name else ""
+            flags += [f"-fsanitize=address{coverage}"]
+            flags += ["-fno-sanitize-coverage=trace-cmp,stack-depth"] if coverage else []
+
+        def compile_for(scalar: str) -> Path:
+            return self._compile("eigen_product", [*flags, f"-DTENSORSAN_SCALAR={scalar}"], version)
+
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+            return version, list(pool.map(compile_for, _EIGEN_SCALARS))
 
     def _load(self, name: str, flags: list[str], version: str) -> ModuleType:
-        source = _INSTALLED / "bridges" / f"{name}_bridge.cpp"
         python_headers = Path(sysconfig.get_path("include"))
         if not (python_headers / "Python.h").exists():
             raise BuildError("this Python has no Python.h: install its development package")
-        compiler = shutil.which(self._compiler) or shutil.which("c++")
-        if compiler is None:
-            raise BuildError("no C++ compiler: install g++ or clang")
-        command = [compiler, "-O1", "-w", "-shared", "-fPIC", "-fvisibility=hidden", str(source)]
-        command += ["-I", str(python_headers), *flags]
-        # Wherever tensorsan is installed, the same build will do.
-        portable = [word.replace(str(_INSTALLED), "") for word in command]
-        identity = repr((portable, version, sys.version, source.read_text()))
-        built = _cache_folder() / f"{name}-{hashlib.sha256(identity.encode()).hexdigest()[:16]}.so"
-        if not built.exists():
-            self._build(name, command, built)
+        flags = ["-I", str(python_headers), *flags]
+        built = self._compile(f"{name}_bridge", flags, version + sys.version)
         spec = importlib.util.spec_from_file_location(f"tensorsan_{name}", built)
         if spec is None or spec.loader is None:
             raise BuildError(f"cannot load {built}")
         module = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(module)
         return module
+
+    def _compile(self, name: str, flags: list[str], version: str) -> Path:
+        source = _INSTALLED / "bridges" / f"{name}.cpp"
+        compiler = shutil.which(self._compiler) or shutil.which("c++")
+        if compiler is None:
+            raise BuildError("no C++ compiler: install g++ or clang")
+        command = [compiler, "-O1", "-w", "-shared", "-fPIC", "-fvisibility=hidden", str(source)]
+        command += flags
+        # Wherever tensorsan is installed, the same build will do.
+        portable = [word.replace(str(_INSTALLED), "") for word in command]
+        shared_header = source.with_name("product.hpp").read_text()
+        identity = repr((portable, version, source.read_text(), shared_header))
+        built = _cache_folder() / f"{name}-{hashlib.sha256(identity.encode()).hexdigest()[:16]}.so"
+        if not built.exists():
+            self._build(name.split("_")[0], command, built)
+        return built
 
     def _build(self, name: str, command: list[str], built: Path) -> None:
         built.parent.mkdir(parents=True, exist_ok=True)

@@ -83,16 +83,16 @@ def _named_library(spec: str) -> Adapter | str:
 
 class Loader:
     def __init__(self, request: dict[str, Any], report_status: Callable[[str], None]) -> None:
-        self._request = request
-        self._bridges = BridgeBuilder(request["compiler"], report_status)
+        self.request = request
+        self.bridges = BridgeBuilder(request["compiler"], report_status)
         self.adapters: list[Adapter] = []
         self.skipped: dict[str, str] = {}
 
     def load(self) -> list[tuple[Adapter | str, str | None]]:
         """Each adapter or C library's path, with the `with` line that named it."""
         loaded: list[tuple[Adapter | str, str | None]] = []
-        named = self._request["libraries"]
-        for name in self._request["built_in"]:
+        named = self.request["libraries"]
+        for name in self.request["built_in"]:
             try:
                 if name not in named:
                     loaded.append((self._built_in(name), None))
@@ -101,7 +101,7 @@ class Loader:
         loaded += [(_named_library(spec), spec) for spec in named]
         self.adapters = [adapter for adapter, _ in loaded if isinstance(adapter, Adapter)]
         for adapter in self.adapters:
-            if self._request["prepares_vjp"] and hasattr(adapter, "prepare_vjp"):
+            if self.request["prepares_vjp"] and hasattr(adapter, "prepare_vjp"):
                 adapter.prepare_vjp()
             if "on_device_thread" in adapter.abilities():
                 _support.device_thread = adapter.on_device_thread  # type: ignore[attr-defined]
@@ -121,6 +121,6 @@ class Loader:
         from tensorsan.adapters.bridge_adapters import LibtorchAdapter, Pybind11Adapter
 
         if name == "libtorch":
-            return LibtorchAdapter(self._bridges.load_libtorch())
+            return LibtorchAdapter(self.bridges.load_libtorch())
         has_numpy = "numpy" in sys.modules
-        return Pybind11Adapter(self._bridges.load_pybind11(), has_numpy)
+        return Pybind11Adapter(self.bridges.load_pybind11(), has_numpy)

@@ -1,0 +1,45 @@
+// One matrix product for each input.
+#include "fuzzers/target.hpp"
+#include "gemm/cases.hpp"
+#include "program/printer.hpp"
+#include "program/product_operation.hpp"
+#include "worker/products.hpp"
+
+namespace tensorsan {
+namespace {
+
+bool is_product(const Program& program) {
+  return program.steps.size() == 1 && program.steps[0].operation == &multiply_operation();
+}
+
+void mutate(Program& program, const Mix& mix, Random& random) {
+  const RuntimeInfo& backend = mix.runtimes.back();
+  if (is_product(program) && !random.one_in(3))
+    return gemm::mutate_case(program.steps[0], backend, random);
+  program = {};
+  program.steps.push_back(gemm::random_case(backend, random));
+}
+
+void cross_over(Program& program, const Program& other, Random& random) {
+  if (is_product(program) && is_product(other))
+    gemm::cross_cases(program.steps[0], other.steps[0], random);
+}
+
+void run(Stage& stage, const Program& program, std::span<const Signature> avoided) {
+  if (!is_product(program)) return;
+  ProductOutcome outcome = run_product(stage, program.steps[0], 0, avoided);
+  if (outcome.refusal.empty()) ++stage.progress->steps;
+  if (!outcome.failure) return;
+  stage.outcome.failure = std::move(outcome.failure);
+  // An earlier call may have left the cause behind. In a fresh process, a repeat stands in for it.
+  Program repeated = program;
+  repeated.steps[0].arguments[product::kCalls] = 2;
+  stage.progress->set_input(to_text(repeated));
+}
+
+}  // namespace
+
+// Its features depend on what the back end makes of the step, so they are noted as it runs.
+const FuzzTarget kGemmTarget = {"gemm", mutate, cross_over, [](const Program&) {}, run};
+
+}  // namespace tensorsan

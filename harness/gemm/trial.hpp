@@ -1,0 +1,45 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "gemm/reference.hpp"
+#include "protocol/failure.hpp"
+
+namespace tensorsan::gemm {
+
+// A stray access this near to an operand is put down to that operand alone.
+inline constexpr int64_t kNear = 1 << 16;
+
+struct Objection {
+  Kind kind;
+  const char* check;
+  std::array<char, 200> title;  // Not on the heap, because a signal handler may fill it.
+  // Such as "past-b". It stands in for the plan's traits, unless it is empty.
+  std::array<char, 16> trait = {};
+};
+
+struct Verdict {
+  std::optional<Objection> objection;
+  std::string refusal;
+};
+
+// Runs products on guarded operands, and judges them.
+class Trial {
+ public:
+  // A set bit in `spared` moves that Role away from its guard page.
+  Verdict run(Backend& backend, Plan& plan, unsigned spared = 0);
+  // What a fault at `address` means, if it concerns the running product. Safe in a signal handler.
+  std::optional<Objection> explain_fault(uintptr_t address, bool is_write) const;
+
+ private:
+  Verdict call_and_judge(Backend& backend, int call);
+  Objection stray_access(Role role, int64_t offset, bool is_write) const;
+
+  std::array<Operand, 3> operands_ = {Operand(kA), Operand(kB), Operand(kC)};
+  Reference reference_ = {operands_[kA], operands_[kB], operands_[kC]};
+  const Plan* running_ = nullptr;
+  std::string name_;
+};
+
+}  // namespace tensorsan::gemm

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "supervisor/zygote.hpp"
+
+namespace tensorsan {
+
+// Makes `folder` if need be, and returns it with the target's seed folder. Each file in it that is
+// no program is named through `warn` and left as it is; the fuzzer passes over it.
+std::vector<std::string> open_corpus(const std::filesystem::path& folder, const std::string& target,
+                                     const StatusSink& warn);
+
+size_t count_inputs(const std::filesystem::path& folder);
+
+}  // namespace tensorsan
