@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cli/options.hpp"
+#include "supervisor/zygote.hpp"
 
 namespace tensorsan {
 
@@ -14,9 +15,15 @@ Status fuzz_command(const Options& options);
 // reproducer_commands.cpp
 Status replay_command(const Options& options);
 Status minimize_command(const Options& options);
+// export_command.cpp
+Status export_command(const Options& options);
 // information_commands.cpp
 Status list_command(const Options& options);
 Status doctor_command(const Options& options);
+
+// Starts `python` with what the program needs. Throws InputError if some of that is missing.
+std::unique_ptr<Zygote> start_for(const Program& program, const Options& options,
+                                  const std::string& python);
 
 // How to replay the reproducer at `path`, as the user started us.
 std::string replay_line(const std::string& path, const std::string& python);

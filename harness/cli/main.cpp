@@ -34,6 +34,8 @@ constexpr Command kCommands[] = {
      "python julia compute-sanitizer blas kernels sanitizer attempts out", replay_command},
     {"minimize", "FILE", "Shrink a failing program.",
      "python julia compute-sanitizer blas kernels sanitizer time out", minimize_command},
+    {"export", "FILE", "Write a finding as a standalone script, with a bug report.",
+     "python julia compute-sanitizer blas kernels sanitizer attempts out", export_command},
     {"list", "", "Show the scenarios, runtimes, operations and known bugs.", "python",
      list_command},
     {"doctor", "", "Show what works here, and why the rest does not.",

@@ -13,9 +13,6 @@
 #include "support/strings.hpp"
 
 namespace tensorsan {
-namespace {
-
-constexpr double kMinimizeSeconds = 300;
 
 std::unique_ptr<Zygote> start_for(const Program& program, const Options& options,
                                   const std::string& python) {
@@ -43,6 +40,10 @@ std::unique_ptr<Zygote> start_for(const Program& program, const Options& options
   terminal::print_environment(hello);
   return zygote;
 }
+
+namespace {
+
+constexpr double kMinimizeSeconds = 300;
 
 // Throws if nothing was tested, which must not pass for a clean run.
 Result run_once(Zygote& zygote, const Program& program) {

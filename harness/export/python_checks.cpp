@@ -1,0 +1,328 @@
+#include "export/python_checks.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "export/python_phrases.hpp"
+#include "support/format.hpp"
+#include "support/strings.hpp"
+
+namespace tensorsan::exporting {
+namespace {
+
+std::string expect(const std::string& what, const std::string& actual, std::string_view expected) {
+  return text("expect({}, {}, {})", literal(what), actual, expected);
+}
+
+// Each public method writes the check for one family of oracles.
+class CheckWriter {
+ public:
+  CheckWriter(const Story& story, const PythonSpeller& speller) : story_(story), spell_(speller) {}
+
+  void values() {
+    if (!can_state_values()) throw Unsupported{"its values cannot be written as Python numbers"};
+    const std::string name = outcome().name();
+    const std::string expected = python_values(*scene().expected);
+    if (scene().step.name() == "read") {
+      const std::string read = spell_.statements(scene(), false).back();
+      check.after.push_back(expect("the values read from " + name, read, expected));
+    } else {
+      check.after.push_back(expect("the values of " + name, spell_.elements(outcome()), expected));
+    }
+  }
+
+  void shape() {
+    if (!outcome().view || scene().step.operation->effect == Effect::changes) return values();
+    check.after = {expect("the shape of " + outcome().name(), shape_of(outcome()),
+                          python_tuple(outcome().view->shape))};
+  }
+
+  void type() {
+    if (!outcome().view) throw Unsupported{"its type is known only as it runs"};
+    const bool in_torch = outcome().sort == Sort::tensor && spell_.dialect(outcome()) == "torch";
+    const DType& dtype = *outcome().view->dtype;
+    if (!in_torch && !is_plain(dtype)) throw Unsupported{"NumPy cannot express its type"};
+    check.after = {
+        expect("the type of " + outcome().name(), spell_.as_array(outcome()) + ".dtype",
+               python_dtype(in_torch ? "torch" : "numpy", in_torch ? "torch" : "np", dtype))};
+  }
+
+  void memory_kept() {
+    check.poisons = true;
+    const Value* victim = story_.victim();
+    const auto is_cached = [&](const Scene& each) {
+      return each.step.name() == "create" && spell_.dialect(each.result) == "numpy";
+    };
+    if (std::ranges::any_of(story_.scenes, is_cached)) check.after = {"reuse_freed_memory()"};
+    if (victim == nullptr || is_new(*victim)) return values();
+    unchanged("the values of " + victim->name(), spell_.elements(*victim));
+  }
+
+  void descriptor_kept() {
+    check.poisons = story_.finding.failure.signature.check != "descriptor-changed";
+    const Value* victim = story_.victim();
+    if (victim == nullptr || is_new(*victim)) return values();
+    unchanged("the export's data, shape and strides", "layout(" + spell_.descriptor(*victim) + ")");
+  }
+
+  void refusal_is_clean() {
+    unchanged("the shape after the refusal", shape_of(scene().subject));
+    const std::string where = spell_.address(scene().subject);
+    check.before.push_back("address = " + where);
+    check.after.push_back(expect("the address after the refusal", where, "address"));
+  }
+
+  void aliasing() {
+    const Step& step = scene().step;
+    const bool copies = step.operation->find("copy") >= 0 && step.word("copy") == "yes";
+    check.after = {expect("the memory is shared", shares(), copies ? "False" : "True")};
+  }
+
+  void copied_flag() {
+    check.after = {"copied = " + shares(" != "),
+                   expect("the is-copied flag",
+                          text("bool({}.flags & 2)", spell_.descriptor(outcome())), "copied")};
+  }
+
+  void read_only_kept() {
+    if (scene().step.name() == "write") return must_refuse();
+    const std::string writable = spell_.is_writable(outcome());
+    // Copying is correct too. A view may start elsewhere, and so cannot be compared.
+    const std::string is_exposed = writable.empty()             ? shares()
+                                   : !scene().arguments.empty() ? writable
+                                                                : writable + " and " + shares();
+    check.after = {expect("the read-only memory can be written", is_exposed, "False")};
+  }
+
+  void writability_kept() {
+    check.after = {expect("the result is writable", spell_.is_writable(outcome()), "True")};
+  }
+
+  void must_refuse() {
+    check.after = {expect("the last step", R"("succeeded")", R"("an exception")")};
+  }
+
+  void must_work() { check.exceptions = "Exception"; }
+  void error_protocol() { check.exceptions = "SystemError"; }
+
+  void renamed() {
+    check.after = {expect("the capsule is marked as used",
+                          text(R"(name_of({}).startswith(b"used_"))", scene().subject.name()),
+                          "True")};
+  }
+
+  void well_formed() { check.after = {"check_descriptor(" + spell_.descriptor(outcome()) + ")"}; }
+
+  void capsule_named() {
+    const bool exports = scene().step.operation->find("version") >= 0;
+    if (!exports || outcome().sort != Sort::capsule) return crash();
+    const bool legacy = scene().step.word("version") == "legacy";
+    check.after = {expect("the capsule has a proper name",
+                          text(R"(name_of({}) in (b"dltensor",{}))", outcome().name(),
+                               legacy ? "" : R"( b"dltensor_versioned")"),
+                          "True")};
+  }
+
+  void state_kept() {
+    const Scene* tag = story_.find("tag");
+    const std::string name = (scene().step.name() == "recall" ? outcome() : tag->subject).name();
+    check.after = {
+        expect("the attribute", text(R"(getattr({}, "label", None))", name), R"("kept")")};
+    if (scene().step.name() == "recall") return;
+    check.after.push_back(expect("the weak reference is alive", "weak() is " + name, "True"));
+  }
+
+  // An export of NumPy's holds its array until the deleter runs.
+  void deleters_called() {
+    check.setup = {"lent = []"};
+    for (const Scene& each : story_.scenes) {
+      if (!each.result.is_native() || each.is_refused) continue;
+      const auto& quirks = each.result.quirks;
+      if (contains(quirks, "null-deleter") || contains(quirks, "null-context") ||
+          contains(quirks, "foreign-name")) {
+        throw Unsupported{"NumPy cannot release the export that the steps craft"};
+      }
+      if (each.step.name() == "craft") continue;
+      check.notes[each.index] = {
+          text("lent.append(weakref.ref({}))", spell_.as_array(each.result))};
+    }
+    check.ending = {expect("arrays that an export still holds",
+                           "sum(alive() is not None for alive in lent)", "0")};
+  }
+
+  void heap_steady() { check.measure = "heap_bytes"; }
+
+  void references_steady() {
+    check.setup = {"long_lived = set()"};
+    for (const Scene& each : story_.scenes) {
+      if (each.is_refused || each.result.sort != Sort::tensor || each.step.runtime.empty() ||
+          each.result.is_native()) {
+        continue;
+      }
+      const bool has_module = spell_.dialect(each.result) == "module";
+      check.notes[each.index] = {text("long_lived.update([type({}){}])", each.result.name(),
+                                      has_module ? ", " + each.result.runtime : "")};
+    }
+    check.measure = "lambda: references(long_lived)";
+  }
+
+  void hooks_balanced() {
+    if (story_.find("scope") != nullptr) check.ending = {"leave_all_scopes()"};
+    check.ending.push_back(
+        expect("references that the hooks gained or lost", "hook_reference_changes()", "[]"));
+  }
+
+  // The step checks itself.
+  void exception_kept() {}
+
+  void hang() { check.setup = {"signal.alarm(10)  # Ends the script if it hangs."}; }
+
+  void crash() {
+    const Kind kind = story_.finding.failure.kind;
+    check.poisons = kind != Kind::crash || spell_.is_careful;
+    if (story_.climax() == nullptr || story_.finding.program.is_threaded()) return;
+    if (kind != Kind::crash && can_state_values()) return values();
+    // The oracles look at each result by exporting it, and that may be where it crashed.
+    const Value& result = scene().result;
+    if (spell_.is_careful && result.sort == Sort::tensor && !scene().is_refused) {
+      check.after = {spell_.as_array(result)};
+    }
+  }
+
+  void rule();
+
+  Check check;
+
+ private:
+  const Scene& scene() const {
+    if (story_.climax() != nullptr) return *story_.climax();
+    throw Unsupported{"it does not fail at a step that a script can check"};
+  }
+  const Value& outcome() const {
+    return scene().step.result == kNoHandle ? scene().subject : scene().result;
+  }
+  bool is_new(const Value& value) const {
+    return story_.climax() != nullptr && story_.climax()->step.result == value.id;
+  }
+  bool can_state_values() const {
+    const auto& expected = scene().expected;
+    const auto is_exact = [](Number value) { return std::abs(value) < 1e15; };
+    return expected && outcome().quirks.empty() &&
+           (expected->dtype == nullptr || is_plain(*expected->dtype)) &&
+           scene().step.operation->effect != Effect::ends &&
+           std::ranges::all_of(expected->values, is_exact);
+  }
+  std::string shape_of(const Value& value) const {
+    return "tuple(" + spell_.as_array(value) + ".shape)";
+  }
+  std::string shares(const std::string& relation = " == ") const {
+    return spell_.address(outcome()) + relation + spell_.address(scene().subject);
+  }
+  void unchanged(const std::string& what, const std::string& expression) {
+    check.before = {"before = " + expression};
+    check.after.push_back(expect(what, expression, "before"));
+  }
+
+  const Story& story_;
+  const PythonSpeller& spell_;
+};
+
+void CheckWriter::rule() {
+  // $x is the producer, $new a versioned export of it, and $take imports `source`.
+  static const std::map<int64_t, std::string_view> rules = {
+      {1, R"(expect("it has __dlpack_device__", hasattr($x, "__dlpack_device__"), True))"},
+      {6,
+       "source = Lender($new)\nunused = name_of(source.capsule)\nimported = $take\n"
+       R"(expect("the capsule's name", name_of(source.capsule), b"used_" + unused))"},
+      {7, R"(expect("the capsule's name starts", name_of($new)[:8], b"dltensor"))"},
+      {19,
+       "capsule = $new\n"
+       R"(expect("the major version", managed_in(capsule).version[0], 1))"},
+      {25,
+       "capsule = $new\n"
+       R"(expect("unassigned flags", managed_in(capsule).flags & ~7, 0))"},
+      {28,
+       "one, other = $new, $new\n"
+       "copied = managed_in(one).tensor.data != managed_in(other).tensor.data\n"
+       R"(expect("the is-copied flag", bool(managed_in(one).flags & 2), copied))"},
+      {39,
+       "capsule = $x.__dlpack__()\n"
+       R"(expect("the export's device", tuple(managed_in(capsule).tensor.device), (1, 0)))"
+       "\n"
+       R"(expect("__dlpack_device__", tuple($x.__dlpack_device__()), (1, 0)))"},
+      {52,
+       "error = raised_by(lambda: $x.__dlpack__(max_version=(1, 3), dl_device=(16, 0)))\n"
+       R"(expect("a device that it lacks is refused", error is not None, True))"},
+      {58,
+       "source = Failing()\n"
+       R"(expect("the exception that arrives", raised_by(lambda: $take), "ZeroDivisionError"))"},
+      {59,
+       "for source in (None, Lender(1)):\n"
+       R"(    expect("it is refused", raised_by(lambda: $take) is not None, True))"}};
+  const Step& step = scene().step;
+  const int64_t number = step.number("rule");
+  const auto found = rules.find(number == 20 ? 19 : number == 40 ? 39 : number);
+  if (found == rules.end()) {
+    throw Unsupported{text("the probe of rule {} has no spelling in a standalone script", number)};
+  }
+  const std::string producer = spell_.face(scene().subject);
+  const std::string code =
+      filled(found->second, {{"x", producer},
+                             {"new", producer + ".__dlpack__(max_version=(1, 3))"},
+                             {"take", spell_.imported({0, Sort::tensor, step.runtime}, "source")}});
+  for (const std::string_view line : split(code, "\n")) check.after.emplace_back(line);
+  check.poisons = number <= 7;
+}
+
+struct Row {
+  std::string_view checks;
+  void (CheckWriter::*write)();
+};
+constexpr Row kRows[] = {
+    {"wrong-values past-buffer", &CheckWriter::values},
+    {"wrong-shape", &CheckWriter::shape},
+    {"wrong-dtype", &CheckWriter::type},
+    {"dangling-view stray-write object-freed", &CheckWriter::memory_kept},
+    {"descriptor-changed descriptor-freed struct-freed", &CheckWriter::descriptor_kept},
+    {"refused-but-changed", &CheckWriter::refusal_is_clean},
+    {"copy-ignored lost-aliasing", &CheckWriter::aliasing},
+    {"copied-flag", &CheckWriter::copied_flag},
+    {"read-only-lost", &CheckWriter::read_only_kept},
+    {"writability-lost", &CheckWriter::writability_kept},
+    {"consumed-twice accepted-unreadable", &CheckWriter::must_refuse},
+    {"refused-plain", &CheckWriter::must_work},
+    {"broken-exception", &CheckWriter::error_protocol},
+    {"not-renamed", &CheckWriter::renamed},
+    {"bad-descriptor", &CheckWriter::well_formed},
+    {"bad-capsule", &CheckWriter::capsule_named},
+    {"state-lost", &CheckWriter::state_kept},
+    {"deleter-never-called", &CheckWriter::deleters_called},
+    {"heap-grows", &CheckWriter::heap_steady},
+    {"references-drift", &CheckWriter::references_steady},
+    {"hook-refcount", &CheckWriter::hooks_balanced},
+    {"exception-lost", &CheckWriter::exception_kept},
+    {"deleter-misused", &CheckWriter::crash}};
+
+}  // namespace
+
+Check check_for(const Story& story, const PythonSpeller& speller) {
+  const Failure& failure = story.finding.failure;
+  const std::string& name = failure.signature.check;
+  const Row* row = std::ranges::find_if(
+      kRows, [&](const Row& each) { return contains(words_of(each.checks), name); });
+  CheckWriter writer(story, speller);
+  if (story.climax() != nullptr && story.climax()->step.name() == "probe") {
+    writer.rule();
+  } else if (row != std::end(kRows)) {
+    (writer.*row->write)();
+  } else if (failure.kind == Kind::deadlock) {
+    writer.hang();
+  } else if (failure.kind == Kind::protocol || failure.kind == Kind::wrong_value) {
+    throw Unsupported{text("the check {} has no counterpart in a standalone script", name)};
+  } else {
+    writer.crash();
+  }
+  return writer.check;
+}
+
+}  // namespace tensorsan::exporting
