@@ -95,20 +95,24 @@ void backward(Draft& draft) {
 
 void hook(Draft& draft) {
   Random& random = draft.random;
-  const auto target = pick_in_graph(draft);
+  const bool is_scope = random.one_in(2);
+  const std::string_view kind = is_scope ? random.pick({"pack", "unpack"})
+                                         : random.pick({"tensor", "node", "pack", "unpack"});
+  // A leaf has no node, and saves nothing.
+  const auto target = is_scope || kind == "tensor" ? pick_in_graph(draft) : pick_output(draft);
   if (!target) return;
   const DraftHandle callback = new_callback(draft);
-  // Hooks on saved tensors fire as they are put on, so those bodies must come first.
-  if (random.one_in(2)) {
-    draft.add("scope", {callback}).set("kind", random.between(0, 1));
-  } else if (const int64_t kind = random.between(0, 3); kind == 2) {
-    write_body(draft, callback);
-    draft.add("hook", {*target, callback}).set("kind", kind);
-    return;
-  } else {
-    draft.add("hook", {*target, callback}).set("kind", kind);
-  }
-  write_body(draft, callback);
+  // A pack hook on a saved tensor fires as it is put on, so its body must come first.
+  const bool fires_at_once = !is_scope && kind == "pack";
+  if (fires_at_once) write_body(draft, callback);
+  (is_scope ? draft.add("scope", {callback}) : draft.add("hook", {*target, callback}))
+      .set("kind", kind);
+  if (!fires_at_once) write_body(draft, callback);
+
+  // Left to chance, few hooks would ever fire, or have what they left behind looked at.
+  if (random.one_in(2)) return;
+  if (is_scope) draft.add("forward", {*target}).set("function", random.between(0, 1));
+  draft.add(random.pick({"backward", "inspect"}), {is_scope ? DraftHandle(draft.made()) : *target});
 }
 
 void unhook(Draft& draft) {
