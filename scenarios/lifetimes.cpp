@@ -15,6 +15,7 @@ void cycle(Draft& draft) {
 }
 
 void collect(Draft& draft) {
+  if (collect_elsewhere(draft)) return;
   Random& random = draft.random;
   Step& step = draft.add("collect").set("generation", random.pick({0, 1, 2, 2}));
   step.set("churn", random.one_in(8)).set("walk", random.one_in(8));

@@ -39,6 +39,13 @@ void hook(Draft& draft);
 void unhook(Draft& draft);
 void inspect(Draft& draft);
 
+// collectors.cpp
+bool collect_elsewhere(Draft& draft);  // False if it added nothing.
+void cross(Draft& draft);
+void train(Draft& draft);
+void flood(Draft& draft);
+void vary_timing(Draft& draft);
+
 // threads.cpp
 void spread_over_threads(Draft& draft);
 

@@ -45,6 +45,11 @@ std::vector<Scenario> make_scenarios() {
      {{share, 8}, {create, 1}, {capsule, 2}, {view, 2}, {drop, 3}, {kernel, 2}, {moves::write, 1},
       {collect, 1}, {cycle, 1}},
      12, spread_over_threads},
+    {"julia", "Sharing with Julia, under its collections, on any thread and from backward.", 4,
+     opening,
+     {{cross, 10}, {collect, 5}, {drop, 4}, {create, 2}, {view, 3}, {share, 2}, {capsule, 2},
+      {kernel, 1}, {moves::write, 1}, {change_owner, 1}, {cycle, 1}, {train, 2}, {flood, 1}},
+     24, vary_timing, "gc"},
     {"starvation", "Each allocation of a DLPack exchange fails in turn.", 15, opening, handing_over, 8,
      starve_one_exchange},
     {"endings", "Exit and fork with live shares.", 1, opening, handing_over, 32, end_process},
@@ -59,6 +64,10 @@ std::vector<Scenario> make_scenarios() {
 std::span<const Scenario> all_scenarios() {
   static const std::vector<Scenario> scenarios = make_scenarios();
   return scenarios;
+}
+
+std::string_view provider_for(const Scenario& scenario) {
+  return scenario.needs == "gc" ? "Julia" : "PyTorch";
 }
 
 const Scenario* find_scenario(std::string_view name) {

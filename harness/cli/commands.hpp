@@ -26,6 +26,7 @@ std::unique_ptr<Zygote> start_for(const Program& program, const Options& options
                                   const std::string& python);
 
 // How to replay the reproducer at `path`, as the user started us.
-std::string replay_line(const std::string& path, const std::string& python);
+std::string replay_line(const std::string& path, const std::string& python,
+                        const std::string& julia = {});
 
 }  // namespace tensorsan

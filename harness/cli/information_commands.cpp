@@ -43,7 +43,7 @@ Status list_command(const Options&) {
   for (const Scenario& scenario : all_scenarios())
     print(text("  {:<13}{}", scenario.name, scenario.summary));
   print("\nRuntimes\n  native " + join(kBuiltInRuntimes, " ") +
-        "\n  and through --with: jax.numpy pyarrow, or your own");
+        " julia\n  and through --with: jax.numpy pyarrow, or your own");
   print("\nOperations");
   for (const Operation& operation : all_operations()) {
     print(text("  {}{}\n      {}", operation.name, arguments_of(operation), operation.summary));
@@ -69,6 +69,8 @@ Status doctor_command(const Options& options) {
                               ? "missing, so stacks have no names; install llvm or binutils"
                               : symbolizer()));
   Setup setup = {options.python(), options.sanitizer.value_or(Sanitizer::address)};
+  setup.wants_julia = true;
+  setup.julia = options.julia;
   for (const std::string& library : options.libraries)
     setup.libraries.push_back(library_spec(library));
   print("interpreter: " + launch_for(setup).arguments[0]);
@@ -80,7 +82,8 @@ Status doctor_command(const Options& options) {
   }
   for (const Scenario& scenario : all_scenarios()) {
     const bool works = is_supported(scenario, zygote.hello.runtimes);
-    print(text("scenario {}: {}", scenario.name, works ? "ready" : "skipped; it needs PyTorch"));
+    print(text("scenario {}: {}", scenario.name,
+               works ? "ready" : text("skipped; it needs {}", provider_for(scenario))));
   }
   try_exchange(zygote);
   print("a worker ran a test program");

@@ -11,7 +11,9 @@ constexpr double kSaveEverySeconds = 10;
 }  // namespace
 
 Recorder::Recorder(const Options& options)
-    : folder(options.out.empty() ? "tensorsan-out" : options.out), store_(folder) {}
+    : folder(options.out.empty() ? "tensorsan-out" : options.out),
+      store_(folder),
+      julia_(options.julia) {}
 
 void Recorder::on_progress(const Summary& summary) {
   terminal::show_progress(summary);
@@ -23,7 +25,7 @@ void Recorder::on_progress(const Summary& summary) {
 void Recorder::on_finding(const Summary& summary, const Finding& finding) {
   const std::string path = store_.save(finding);
   store_.save(summary);
-  terminal::print_finding(finding, replay_line(path, summary.python));
+  terminal::print_finding(finding, replay_line(path, summary.python, julia_));
 }
 
 Status Recorder::finish(const Summary& summary) const {

@@ -21,6 +21,7 @@ class Recorder : public SearchObserver {
 
  private:
   Store store_;
+  std::string julia_;
   Stopwatch since_saved_;
 };
 

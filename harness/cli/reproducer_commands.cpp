@@ -21,8 +21,10 @@ std::unique_ptr<Zygote> start_for(const Program& program, const Options& options
   Setup setup = setup_for(program, python, sanitizer);
   if (!options.blas.empty()) setup.blas = blas_path(options.blas);
   if (!options.kernels.empty()) setup.kernels = options.kernels;
+  setup.julia = options.julia;
   for (const std::string& name : program.runtimes()) {
-    if (name != "native" && !contains(setup.built_in, name) && setup.libraries.empty()) {
+    if (name != "native" && name != "julia" && !contains(setup.built_in, name) &&
+        setup.libraries.empty()) {
       throw InputError(
           text("{}: unknown runtime `{}`; a `with` line would load it", options.operands[0], name));
     }
@@ -67,11 +69,13 @@ Summary summary_of(const Zygote& zygote, const Finding& finding, double seconds)
 
 }  // namespace
 
-std::string replay_line(const std::string& path, const std::string& python) {
+std::string replay_line(const std::string& path, const std::string& python,
+                        const std::string& julia) {
   const char* launcher = std::getenv("TENSORSAN_COMMAND");
-  return text("{} replay {}{}",
+  return text("{} replay {}{}{}",
               shell_quote(launcher != nullptr ? launcher : program_invocation_name),
-              shell_quote(path), python.empty() ? "" : " --python " + shell_quote(python));
+              shell_quote(path), python.empty() ? "" : " --python " + shell_quote(python),
+              julia.empty() ? "" : " --julia " + shell_quote(julia));
 }
 
 Status replay_command(const Options& options) {
@@ -121,7 +125,7 @@ Status minimize_command(const Options& options) {
   } else {
     write_atomically(smaller, reproducer_text(finding));
   }
-  terminal::print_finding(finding, replay_line(smaller, options.python()));
+  terminal::print_finding(finding, replay_line(smaller, options.python(), options.julia));
   terminal::print(text("\n{} steps became {}: {}", program.steps.size(),
                        finding.program.steps.size(), smaller.string()));
   return Status::clean;

@@ -20,6 +20,8 @@ namespace {
 constexpr double kRunSeconds = 60;
 constexpr double kCheckSeconds = 12;
 constexpr double kCheckMinimizeSeconds = 4;
+// Most of its tries need a full collection.
+constexpr double kJuliaMinimizeSeconds = 60;
 constexpr int kMostDefaultJobs = 8;
 
 int processor_count() {
@@ -41,6 +43,8 @@ SearchPlan plan_from(const Options& options, double usual_seconds) {
 
 Setup setup_from(const Options& options, const std::vector<std::string>& libraries) {
   Setup setup = {options.python(), options.sanitizer.value_or(Sanitizer::address)};
+  setup.julia = options.julia;
+  setup.wants_julia = !options.julia.empty();
   for (const std::string& library : libraries) {
     const std::string spec = library_spec(library);
     if (!contains(setup.libraries, spec)) setup.libraries.push_back(spec);
@@ -83,9 +87,11 @@ void choose_scenarios(Mix& mix, bool for_one_library) {
     if (is_supported(scenario, mix.runtimes)) {
       if (takes_all && (is_mixed(scenario) || !for_one_library)) mix.scenarios.push_back(&scenario);
     } else if (contains(mix.scenarios, &scenario)) {
-      throw InputError(text("the scenario {} needs PyTorch, which is not loaded", scenario.name));
+      throw InputError(text("the scenario {} needs {}, which is not loaded", scenario.name,
+                            provider_for(scenario)));
     } else if (takes_all && !for_one_library) {
-      terminal::print(text("skipped the scenario {}: it needs PyTorch", scenario.name));
+      terminal::print(
+          text("skipped the scenario {}: it needs {}", scenario.name, provider_for(scenario)));
     }
   }
 }
@@ -99,6 +105,7 @@ Status search(const Options& options, const Setup& setup, SearchPlan plan, bool 
   Zygote zygote(setup, terminal::print_status);
   Summary summary = start_summary(zygote, plan);
   choose_scenarios(plan.mix, checks_rules);
+  if (zygote.hello.versions.contains("julia")) plan.minimize_seconds = kJuliaMinimizeSeconds;
   recorder.start(summary);
   Search searching(zygote, plan, summary, recorder);
   if (checks_rules) check_rules(zygote, plan.mix.runtimes.back(), searching, summary);
@@ -117,6 +124,7 @@ Status run_command(const Options& options) {
     setup.built_in.clear();
   }
   setup.prepares_vjp = options.operands.empty() || contains(options.operands, "autograd");
+  setup.wants_julia |= options.operands.empty() || contains(options.operands, "julia");
   return search(options, setup, plan, false);
 }
 
@@ -127,6 +135,7 @@ Status check_command(const Options& options) {
   Setup setup = setup_from(options, options.operands);
   // One of Python's own buffers stays, as an owner whose release needs the interpreter.
   setup.built_in = {"bytearray"};
+  setup.wants_julia = false;
   return search(options, setup, plan, true);
 }
 

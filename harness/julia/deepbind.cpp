@@ -6,6 +6,7 @@
 #include <link.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cstring>
 #include <span>
 #include <string>
@@ -61,7 +62,10 @@ extern "C" [[gnu::visibility("default")]] void* dlopen(const char* file, int fla
     if (opened == nullptr) opened = open_for(__builtin_return_address(0), file, flags);
   }
   if (opened == nullptr) opened = open_next(file, flags);
-  if (opened != nullptr && std::strstr(file, kJuliaRuntime) != nullptr) {
+  // Once only: the worker puts a lookup of its own in front of ours.
+  static std::atomic_flag redirected;
+  if (opened != nullptr && std::strstr(file, kJuliaRuntime) != nullptr &&
+      !redirected.test_and_set()) {
     const tensorsan::Redirection lookup[] = {{"dlsym", reinterpret_cast<void*>(tensorsan_dlsym)}};
     tensorsan::redirect_imports(
         lookup, [](std::string_view path) { return path.find(kJuliaRuntime) != path.npos; });

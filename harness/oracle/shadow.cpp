@@ -9,6 +9,7 @@
 
 #include "oracle/guarded_memory.hpp"
 #include "oracle/heap.hpp"
+#include "oracle/pools.hpp"
 #include "oracle/sanitizer.hpp"
 
 namespace tensorsan {
@@ -35,12 +36,15 @@ Region::Region(const Span& span) : span_(span) {
     home_ = Home::heap;
     block_ = *block;
     if (sanitizer::active() == Sanitizer::thread) watch_ = heap::watch(block->begin);
+  } else {
+    watch_ = pools::watch(span.begin);
   }
 }
 
 Condition Region::condition() const {
   if (span_.size() == 0) return Condition::live;
   if (home_ == Home::mapping) {
+    if (pools::was_freed(watch_)) return Condition::freed;
     if (!is_mapped({span_.begin, span_.begin + 1})) return Condition::freed;
     if (!is_mapped(span_)) return Condition::out_of_bounds;
   } else if (home_ == Home::guarded ? find_guarded(span_.begin)->released

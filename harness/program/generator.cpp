@@ -9,6 +9,8 @@ namespace {
 
 // Above this, handles are dropped, so a step's cost does not grow with the program.
 constexpr size_t kMostLiveHandles = 12;
+// A program with such a runtime in it takes as long as a hundred others.
+constexpr int kSlowRuntimeOdds = 1000;
 
 const Scenario& pick_scenario(const Mix& mix, Random& random) {
   int total = 0;
@@ -28,8 +30,9 @@ std::vector<const RuntimeInfo*> pick_runtimes(const Mix& mix, const Scenario& sc
   std::vector<const RuntimeInfo*> chosen;
   for (const RuntimeInfo& runtime : mix.runtimes) {
     const bool needed = !scenario.needs.empty() && runtime.can(scenario.needs);
+    const int odds = runtime.can("is_slow") ? kSlowRuntimeOdds : 2;
     const bool wanted = scenario.only_runtime.empty()
-                            ? needed || contains(mix.favoured, runtime.name) || random.one_in(2)
+                            ? needed || contains(mix.favoured, runtime.name) || random.one_in(odds)
                             : runtime.name == scenario.only_runtime;
     if (wanted) chosen.push_back(&runtime);
   }

@@ -250,9 +250,9 @@ size_t outstanding() {
 bool release_deleterless() {
   // Newest first: a later export's owner may be an import of an earlier one.
   auto& exports = the_ledger.deleterless;
-  const bool any = !exports.empty();
-  while (!exports.empty()) exports.pop_back();
-  return any;
+  if (exports.empty()) return false;
+  exports.pop_back();
+  return true;
 }
 
 }  // namespace ledger

@@ -38,7 +38,7 @@ std::optional<Violation> take_misuse();
 bool last_export_was_versioned();
 // Exports whose deleter has yet to run.
 size_t outstanding();
-// Frees the exports that had no deleter, which nobody could give back. False if there were none.
+// Frees one export that had no deleter, which nobody could give back. False if there is none.
 bool release_deleterless();
 
 }  // namespace ledger

@@ -5,6 +5,7 @@
 
 #include "oracle/values.hpp"
 #include "program/runtime_info.hpp"
+#include "runtimes/collector.hpp"
 #include "runtimes/python.hpp"
 
 namespace tensorsan {
@@ -48,6 +49,8 @@ class Runtime {
   virtual std::vector<Number> read(Object& tensor) = 0;
   // Between programs: undoes global state, and finishes releases that the library put off.
   virtual void settle() {}
+  // For a runtime that can "gc".
+  virtual Collector* collector() { return nullptr; }
 
   RuntimeInfo info;
   bool immutable = false;        // Its tensors are never written, and it relies on that.

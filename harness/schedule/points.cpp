@@ -8,6 +8,7 @@ namespace {
 // Initial-exec, because the other models may allocate, and allocator hooks read this.
 [[gnu::tls_model("initial-exec")]] thread_local Position* current = nullptr;
 Interpreter python = {[] { return false; }, [] {}, false};
+Waiter waiting = [](const std::function<void()>& wait) { wait(); };
 
 // With the GIL held, only code that may call Python can start a collection. Without it another
 // thread could, unless it had to wait for one of our locks.
@@ -22,6 +23,8 @@ Position*& position() { return current; }
 
 void connect(const Interpreter& interpreter) { python = interpreter; }
 
+void wait_through(Waiter waiter) { waiting = waiter; }
+
 void reach(Kind kind, Need need) {
   Position* here = current;
   if (here == nullptr || !here->in_library) return;
@@ -31,9 +34,13 @@ void reach(Kind kind, Need need) {
   if (here->conductor != nullptr) {
     const bool holds_gil = python.has_gil && python.holds_gil();
     need.gil = need.gil && python.has_gil && !holds_gil;
-    here->conductor->yield(here->thread, here->step, here->passed, need, holds_gil);
+    const auto yield = [&] {
+      here->conductor->yield(here->thread, here->step, here->passed, need, holds_gil);
+    };
+    // By reference, since an allocation here would be made inside an allocator's hook.
+    waiting(std::cref(yield));
   } else if (could_collect(*here, kind) && --here->collect_in == 0) {
-    python.collect();
+    waiting(python.collect);
   }
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "schedule/conductor.hpp"
 
 // The points inside a step at which a thread can be switched, the collector can run, or an
@@ -31,6 +33,10 @@ struct Interpreter {
   bool has_gil;  // False for free-threaded CPython.
 };
 void connect(const Interpreter& interpreter);
+
+// For a runtime that has to know while one of its threads waits for another.
+using Waiter = void (*)(const std::function<void()>& wait);
+void wait_through(Waiter waiter);
 
 void reach(Kind kind, Need need = {});
 // `is_fair`, if given, can spare the allocation whose turn it is.

@@ -55,16 +55,51 @@ fs::path find_python(const std::string& given) {
   return fs::absolute(python);
 }
 
+// Empty if none was named and there is none on PATH.
+std::string find_julia(const std::string& given) {
+  std::string julia = given.empty() ? "julia" : given;
+  if (!given.empty() && is_executable(julia + "/bin/julia")) julia += "/bin/julia";
+  if (julia.find('/') == std::string::npos) julia = find_on_path(julia);
+  if (is_executable(julia)) return fs::absolute(julia);
+  if (!given.empty()) throw InputError(text("no Julia at {}", given));
+  return {};
+}
+
+bool is_julia_bridge(const std::string& library) {
+  return library == "julia" || library.ends_with(".jl");
+}
+
+// What the loader is told of Julia: null if it is not wanted.
+nlohmann::json julia_request(const Setup& setup) {
+  std::vector<std::string> bridges;
+  std::ranges::copy_if(setup.libraries, std::back_inserter(bridges), is_julia_bridge);
+  if (bridges.size() > 1) throw InputError("Julia takes one bridge, not " + join(bridges, " and "));
+  const std::string executable = find_julia(setup.julia);
+  if (bridges.empty() && !setup.wants_julia) return nullptr;
+  if (!bridges.empty() && executable.empty()) {
+    throw InputError(
+        text("{} needs Julia, which is not on PATH; name one with --julia", bridges[0]));
+  }
+  return {{"executable", executable},
+          {"with", bridges.empty() ? "" : bridges[0]},
+          {"is_required", !bridges.empty() || !setup.julia.empty()}};
+}
+
 // The process can hold one libstdc++, and both our worker and the environment's libraries must
 // find their symbols in it. A sanitizer also needs it from the start, to intercept exceptions.
-std::string newest_cxx_library(const fs::path& python) {
+std::string newest_cxx_library(const fs::path& python, const fs::path& julia) {
   Dl_info ours{};
   dladdr(dlsym(RTLD_DEFAULT, "__cxa_throw"), &ours);
   std::error_code missing;
-  const fs::path own = fs::canonical(ours.dli_fname, missing);
-  const fs::path prefix = fs::canonical(python, missing).parent_path().parent_path();
-  const fs::path theirs = fs::canonical(prefix / "lib/libstdc++.so.6", missing);
-  return strverscmp(theirs.filename().c_str(), own.filename().c_str()) > 0 ? theirs : own;
+  fs::path newest = fs::canonical(ours.dli_fname, missing);
+  for (const auto& [program, folder] :
+       {std::pair(python, "lib"), {julia, "lib"}, {julia, "lib/julia"}}) {
+    if (program.empty()) continue;
+    const fs::path prefix = fs::canonical(program, missing).parent_path().parent_path();
+    const fs::path theirs = fs::canonical(prefix / folder / "libstdc++.so.6", missing);
+    if (strverscmp(theirs.filename().c_str(), newest.filename().c_str()) > 0) newest = theirs;
+  }
+  return newest;
 }
 
 std::map<std::string, std::string> inherited_variables() {
@@ -104,9 +139,8 @@ std::string libfuzzer() {
 std::string_view version() { return TENSORSAN_VERSION; }
 
 std::string library_spec(const std::string& given) {
-  if (given.find('/') == std::string::npos && !given.ends_with(".py") && !given.ends_with(".so")) {
-    return given;
-  }
+  const bool is_file = given.ends_with(".py") || given.ends_with(".so") || given.ends_with(".jl");
+  if (given.find('/') == std::string::npos && !is_file) return given;
   if (!fs::is_regular_file(given)) throw InputError(text("cannot load {}: no such file", given));
   return fs::absolute(given).lexically_normal();
 }
@@ -124,6 +158,7 @@ Setup setup_for(const Program& program, std::string python, Sanitizer sanitizer)
   setup.blas = program.blas;
   setup.kernels = program.kernels;
   setup.prepares_vjp = std::ranges::count(program.steps, "vjp", &Step::name) > 0;
+  setup.wants_julia = contains(used, "julia");
   std::erase_if(setup.built_in, [&](const std::string& name) { return !contains(used, name); });
   for (const std::string& library : program.libraries)
     setup.libraries.push_back(library_spec(library));
@@ -139,12 +174,16 @@ Launch launch_for(const Setup& setup) {
              "and libtsan, and build again",
              kSanitizerNames[int(setup.sanitizer)]));
   }
+  const nlohmann::json julia = julia_request(setup);
+  const std::string julia_program = julia.is_null() ? "" : julia["executable"];
+  const bool needs_deepbind = !julia_program.empty() && !runtime.empty();
+  const std::string deepbind = needs_deepbind ? library_folder() / "libtensorsan_deepbind.so" : "";
   auto variables = inherited_variables();
   // The loader splits its list at blanks and colons, so such a folder goes on the search path.
   std::string preloaded;
   // A sanitizer has coverage callbacks that do nothing, so libFuzzer's must come before them.
-  for (const fs::path library :
-       {setup.fuzzes ? libfuzzer() : "", runtime, newest_cxx_library(python)}) {
+  for (const fs::path library : {setup.fuzzes ? libfuzzer() : "", deepbind, runtime,
+                                 newest_cxx_library(python, julia_program)}) {
     const bool awkward = library.string().find_first_of(" :") != std::string::npos;
     if (awkward) {
       std::string& folders = variables["LD_LIBRARY_PATH"];
@@ -154,6 +193,8 @@ Launch launch_for(const Setup& setup) {
   }
   variables["LD_PRELOAD"] = preloaded + variables["LD_PRELOAD"];
   variables["ASAN_OPTIONS"] = text("{}{}", kSharedOptions, kAddressOptions);
+  if (needs_deepbind) variables["ASAN_OPTIONS"] += ":verify_asan_link_order=0";
+  if (!julia_program.empty()) variables["JULIA_PROBE_LIBSTDCXX"] = "0";
   variables["TSAN_OPTIONS"] = text("{}{}", kSharedOptions, kThreadOptions);
   variables["UBSAN_OPTIONS"] = "halt_on_error=1:print_stacktrace=1:symbolize=0";
   // Free-threaded builds refuse to start with any allocator but their own.
@@ -172,13 +213,12 @@ Launch launch_for(const Setup& setup) {
     variables["GLIBC_TUNABLES"] = "glibc.malloc.perturb=165:glibc.malloc.tcache_count=0";
   }
 
-  const nlohmann::json request = {{"built_in", setup.built_in},
-                                  {"libraries", setup.libraries},
-                                  {"prepares_vjp", setup.prepares_vjp},
-                                  {"backends", setup.backends},
-                                  {"blas", setup.blas},
-                                  {"kernels", setup.kernels},
-                                  {"compiler", TENSORSAN_COMPILER}};
+  std::vector<std::string> libraries = setup.libraries;
+  std::erase_if(libraries, is_julia_bridge);
+  const nlohmann::json request = {
+      {"built_in", setup.built_in},         {"libraries", libraries},        {"julia", julia},
+      {"prepares_vjp", setup.prepares_vjp}, {"backends", setup.backends},    {"blas", setup.blas},
+      {"kernels", setup.kernels},           {"compiler", TENSORSAN_COMPILER}};
   Launch launch = {{python, "-B", library_folder() / "python/worker_main.py", request.dump()}, {}};
   for (const auto& [name, value] : variables) launch.environment.push_back(name + "=" + value);
   return launch;

@@ -24,6 +24,9 @@ struct Setup {
   std::string blas = {};
   std::string kernels = {};
   bool fuzzes = false;
+  // Julia takes seconds to start, so it is loaded only for this, or if `libraries` has a bridge.
+  bool wants_julia = false;
+  std::string julia = {};  // Empty for the one on PATH.
 };
 
 struct Launch {

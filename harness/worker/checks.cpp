@@ -39,7 +39,8 @@ void inspect(const Turn& turn, Handle& handle) {
   if (!changed) return;
   if (handle.heritage.unsteady) return handle.shadow->accept_everything();
   // Without ASan, a free shows only as the allocator's scribbling.
-  if (turn.owner_blame || turn.step.name() == "drop" || turn.step.name() == "collect") {
+  const std::string_view name = turn.step.name();
+  if (turn.owner_blame || name == "drop" || name == "collect" || name == "gc") {
     throw Violation{Kind::use_after_free, "dangling-view",
                     label_of(handle) + " points at memory that was freed or reused", *changed};
   }

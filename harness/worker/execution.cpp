@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "oracle/heap.hpp"
+#include "oracle/pools.hpp"
 #include "runtimes/dlpack_producer.hpp"
 #include "support/format.hpp"
 #include "worker/checks.hpp"
@@ -20,8 +21,9 @@ constexpr int kMostAllocations = 256;
 auto handler_of(const Operation& operation) {
   static const auto handlers = [] {
     std::vector<void (*)(Turn&)> by_position(all_operations().size());
-    for (const auto family : {tensor_steps, sharing_steps, forge_steps, owner_steps, lifetime_steps,
-                              autograd_steps, ending_steps, probe_steps, product_steps}) {
+    for (const auto family :
+         {tensor_steps, sharing_steps, forge_steps, owner_steps, lifetime_steps, autograd_steps,
+          ending_steps, probe_steps, product_steps, collector_steps}) {
       for (const StepHandler& handler : family()) {
         by_position[find_operation(handler.operation) - all_operations().data()] = handler.play;
       }
@@ -64,6 +66,7 @@ void judge_refusal(Turn& turn, const Refusal& refusal) {
 Execution::Execution(Stage& on, const Program& ran, std::span<const Signature> avoided)
     : stage(on), program(ran), avoided_(avoided), defined_(ran.handle_count()) {
   heap::forget_watches();
+  pools::forget_watches();
   stage.progress->switch_count = 0;
 }
 
@@ -209,29 +212,51 @@ void Execution::tear_down() {
   check_all_returned(turn);
 }
 
+// Returns how many arrays a runtime's own collector could not free.
+size_t Execution::settle(Turn& turn, bool thorough) {
+  turn.call([&] {
+    for (const auto& runtime : stage.runtimes) runtime->settle();
+    py::support("sweep")();
+  });
+  Collector* collector = stage.collector();
+  return collector != nullptr && collector->is_in_use()
+             ? collect_remains(turn, *collector, thorough)
+             : 0;
+}
+
 void Execution::check_all_returned(Turn& turn) {
   // Some libraries let go on a thread of their own, a moment later.
   constexpr int kWaits = 12;
   int64_t drift = 0;
+  size_t survivors = 0;
   for (int wait = 0; wait <= kWaits; ++wait) {
-    turn.call([&] {
-      for (const auto& runtime : stage.runtimes) runtime->settle();
-      py::support("sweep")();
-      if (ledger::release_deleterless()) py::support("sweep")();
-      if (has_handed_over) drift = py::support("take_imbalance")().integer();
-    });
-    if (ledger::outstanding() == 0 && drift <= 0) break;
+    do {
+      survivors = settle(turn, is_measured || drift > 0);
+    } while (turn.call(ledger::release_deleterless));
+    if (has_handed_over)
+      drift = turn.call([] { return py::support("take_imbalance")().integer(); });
+    if (ledger::outstanding() + survivors == 0 && drift <= 0) break;
     if (wait > 0 && !has_other_threads()) break;
     turn.call([&] {
       const py::WithoutGil unlocked;
       std::this_thread::sleep_for(std::chrono::microseconds(25 << wait));
     });
   }
+  if (Collector* collector = stage.collector(); collector != nullptr && collector->is_in_use()) {
+    collector->end_program();
+  }
   if (const auto misuse = ledger::take_misuse()) fail(*misuse, everything, -1);
   if (ledger::outstanding() > 0) {
     stage.outcome.spent = true;
     fail({Kind::leak, "deleter-never-called",
           "a DLPack deleter was never called, though every holder is gone"},
+         everything, -1);
+  }
+  // The same check, so that minimising can try our own producer and blame the consumer alone.
+  if (survivors > 0) {
+    stage.outcome.spent = true;
+    fail({Kind::leak, "deleter-never-called",
+          "an array is kept from its collector, though every holder is gone"},
          everything, -1);
   }
   if (drift != 0) {

@@ -50,6 +50,7 @@ class Execution {
   bool is_raising = false;
   bool has_raised = false;
   bool has_handed_over = false;
+  bool is_measured = false;  // For leaks, so no garbage may be left for a later program.
 
   bool avoids(const Blame& blame) const;
   std::span<const Signature> avoided() const { return avoided_; }
@@ -57,6 +58,7 @@ class Execution {
  private:
   void play(Turn& turn);
   void run_thread(Thread thread, Conductor& conductor, const std::vector<std::vector<int>>& needs);
+  size_t settle(Turn& turn, bool thorough);
   void check_all_returned(Turn& turn);
 
   std::span<const Signature> avoided_;

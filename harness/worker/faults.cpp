@@ -9,11 +9,13 @@
 #include <cstdio>
 #include <cstring>
 
+#include "julia/embedding.hpp"
 #include "oracle/guarded_memory.hpp"
 #include "oracle/heap.hpp"
 #include "oracle/sanitizer.hpp"
 #include "schedule/points.hpp"
 #include "support/files.hpp"
+#include "worker/julia_calls.hpp"
 #include "worker/products.hpp"
 
 namespace tensorsan {
@@ -83,6 +85,8 @@ void on_fault(int signal, siginfo_t* info, void* context) {
   if (signal != SIGSEGV && signal != SIGBUS) die_of(Kind::crash, "trap", "an instruction trapped");
   die_if_operand_fault(address, context);
   if (const auto place = find_guarded(address)) die_at_guard(*place, address);
+  if (julia::takes_fault(signal, info, context)) return;
+  check_thread_is_adopted();
   // The kernel gives no address for a misaligned or non-canonical access.
   if (address < kNullPage && info->si_code != SI_KERNEL) {
     die_of(Kind::crash, "null-dereference", "the process crashed on a null pointer");
@@ -120,6 +124,17 @@ void die_of(Kind kind, const char* check, const char* title, uintptr_t address) 
   print_story(address);
   // Not _exit, in which TSan would wait for the other threads.
   for (;;) syscall(SYS_exit_group, 1);
+}
+
+void die_blaming(const char* blame, Kind kind, const char* check, const char* title) {
+  // Libraries run as they are loaded too, and then there is no step.
+  if (shared_progress == nullptr) {
+    write_all(STDERR_FILENO, title);
+    _exit(1);
+  }
+  claim_blame();
+  std::snprintf(shared_progress->blame.data(), shared_progress->blame.size(), "%s", blame);
+  die_of(kind, check, title);
 }
 
 void install_fault_handlers(Progress& progress) {

@@ -161,6 +161,8 @@ void check_python_allocator(PyMemAllocatorDomain domain) {
   PyMem_SetAllocator(domain, &checking);
 }
 
+Collector* other_collector = nullptr;
+
 void collect_now() {
   const py::Gil held;
   PyObject* type = nullptr;
@@ -168,6 +170,7 @@ void collect_now() {
   PyObject* traceback = nullptr;
   PyErr_Fetch(&type, &value, &traceback);
   py::support("collect")(int64_t{2}, int64_t{0}, int64_t{0});
+  if (other_collector != nullptr && other_collector->is_in_use()) other_collector->collect(false);
   PyErr_Restore(type, value, traceback);
 }
 
@@ -189,8 +192,21 @@ std::set<std::string> loaded_libraries() {
   return paths;
 }
 
+std::span<const Redirection> gil_hooks() {
+  static const Redirection hooks[] = {
+      to("PyEval_SaveThread", hooked_save_thread),
+      to("PyEval_RestoreThread", hooked_restore_thread),
+      to("PyEval_AcquireThread", hooked_acquire_thread),
+      to("PyGILState_Ensure", hooked_ensure),
+      to("PyGILState_Release", hooked_release),
+  };
+  return hooks;
+}
+
+void also_inject(Collector& collector) { other_collector = &collector; }
+
 void install_hooks(const std::set<std::string>& already_loaded) {
-  const Redirection redirections[] = {
+  std::vector<Redirection> redirections = {
       to("malloc", hooked_malloc),
       to("calloc", hooked_calloc),
       to("posix_memalign", hooked_posix_memalign),
@@ -202,12 +218,8 @@ void install_hooks(const std::set<std::string>& already_loaded) {
       to("pthread_mutex_lock", hooked_lock),
       to("pthread_mutex_trylock", hooked_trylock),
       to("pthread_mutex_unlock", hooked_unlock),
-      to("PyEval_SaveThread", hooked_save_thread),
-      to("PyEval_RestoreThread", hooked_restore_thread),
-      to("PyEval_AcquireThread", hooked_acquire_thread),
-      to("PyGILState_Ensure", hooked_ensure),
-      to("PyGILState_Release", hooked_release),
   };
+  redirections.insert(redirections.end(), gil_hooks().begin(), gil_hooks().end());
   redirect_imports(redirections, [&](std::string_view path) {
     const auto in_path = [&](std::string_view part) { return path.find(part) != path.npos; };
     return !already_loaded.contains(std::string(path)) && std::ranges::none_of(kPlumbing, in_path);

@@ -1,7 +1,11 @@
 #pragma once
 
 #include <set>
+#include <span>
 #include <string>
+
+#include "runtimes/collector.hpp"
+#include "schedule/imports.hpp"
 
 namespace tensorsan {
 
@@ -10,5 +14,10 @@ std::set<std::string> loaded_libraries();
 // Gives switch points and allocation failures to the libraries loaded since `already_loaded`, and
 // makes Python's allocator check that its callers hold the GIL.
 void install_hooks(const std::set<std::string>& already_loaded);
+
+// Those of the hooks that are on the GIL's functions.
+std::span<const Redirection> gil_hooks();
+// The collections that are injected into a step will run this collector too.
+void also_inject(Collector& collector);
 
 }  // namespace tensorsan

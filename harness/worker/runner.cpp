@@ -15,8 +15,10 @@ namespace {
 constexpr int kStarvedRuns = 6;
 
 // TSan's hooks report the allocation of a thread's own storage, but not its release. With
-// autograd's own thread at work, the count depends on timing under any sanitizer.
+// autograd's own thread at work, the count depends on timing under any sanitizer. Julia's compiler
+// and collector allocate as they see fit.
 bool heap_count_is_exact(const Program& program) {
+  if (contains(program.runtimes(), "julia")) return false;
   const auto leaves_thread_busy = [](const Step& step) {
     return step.name() == "backward" && step.is_on("device");
   };
@@ -59,6 +61,7 @@ class Runner {
 
   void run_once(std::optional<int> points, bool counted) {
     Execution execution(stage_, program_, avoided_);
+    execution.is_measured = !counted;
     if (points) {
       execution.run_on_threads(*points);
     } else {

@@ -8,6 +8,7 @@
 
 #include <csignal>
 
+#include "julia/runtime.hpp"
 #include "oracle/heap.hpp"
 #include "oracle/sanitizer.hpp"
 #include "oracle/violation.hpp"
@@ -22,6 +23,7 @@
 #include "worker/faults.hpp"
 #include "worker/fuzzing.hpp"
 #include "worker/hooks.hpp"
+#include "worker/julia_calls.hpp"
 #include "worker/runner.hpp"
 
 namespace tensorsan {
@@ -34,30 +36,56 @@ constexpr uint64_t kUnsteeredEvery = 32;
 Stage& stage = *new Stage;
 const std::set<std::string> libraries_before = loaded_libraries();
 
-// `loader.load` returns adapters, and paths of C libraries, each with the `with` line that named
-// it.
+void add_runtime(std::unique_ptr<Runtime> runtime, const py::Ref& with_line, Hello& hello) {
+  const std::string& name = runtime->info.name;
+  if (stage.find_runtime(name) != nullptr)
+    throw InputError(text("two runtimes are named {}", name));
+  if (!with_line.is_none()) hello.loaded[name] = with_line.string();
+  stage.runtimes.push_back(std::move(runtime));
+}
+
+void load_julia(const py::Ref& wanted, const py::Ref& with_line, Hello& hello) {
+  const auto path = [&](std::string_view name) { return wanted.attribute(name).string(); };
+  try {
+    std::string version;
+    add_runtime(julia::make_runtime({path("executable"), path("folder"), path("bridge")},
+                                    look_up_for_julia, version),
+                with_line, hello);
+    hello.versions["julia"] = version;
+    also_inject(*stage.collector());
+  } catch (const InputError& error) {
+    if (wanted.attribute("is_required").is_true()) throw;
+    hello.skipped["julia"] = error.what();
+  }
+}
+
+// `loader.load` returns adapters, paths of C libraries and at most one Julia, each with the `with`
+// line that named it.
 void load_runtimes(const py::Ref& loader, Hello& hello) {
   load_backends(stage, loader, hello);
   stage.runtimes.push_back(make_native_runtime());
+  std::vector<py::Ref> julia;
   for (const py::Ref& entry : loader.attribute("load")().items()) {
     const auto fields = entry.items();
+    if (fields[0].has("is_julia")) {
+      julia = fields;
+      continue;
+    }
     const bool is_adapter = fields[0].has("abilities");
     auto runtime =
         is_adapter ? make_adapter_runtime(fields[0]) : make_plugin_runtime(fields[0].string());
-    const std::string& name = runtime->info.name;
-    if (stage.find_runtime(name) != nullptr)
-      throw InputError(text("two runtimes are named {}", name));
-    if (!fields[1].is_none()) hello.loaded[name] = fields[1].string();
     if (is_adapter) {
       for (py::Ref& object : fields[0].attribute("long_lived")().items()) {
         stage.long_lived.push_back(std::move(object));
       }
     }
-    stage.runtimes.push_back(std::move(runtime));
+    add_runtime(std::move(runtime), fields[1], hello);
   }
-  for (const auto& runtime : stage.runtimes) hello.runtimes.push_back(runtime->info);
   disable_numpy_cache();
   install_hooks(libraries_before);
+  // After the hooks: a thread must not be switched inside Julia's compiler or collector.
+  if (!julia.empty()) load_julia(julia[0], julia[1], hello);
+  for (const auto& runtime : stage.runtimes) hello.runtimes.push_back(runtime->info);
   heap::start_watching();
   py::support("prepare")();
 }
@@ -94,6 +122,8 @@ void run_batch(const Job& job) {
       } else {
         run_program(stage, parse_program(job.program), {}, job.with_history);
       }
+      const Collector* collector = stage.collector();
+      if (collector != nullptr && collector->is_worn_out()) stage.outcome.spent = true;
       stage.report();
     }
   } catch (const std::exception& error) {

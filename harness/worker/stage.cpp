@@ -13,6 +13,13 @@ Runtime* Stage::find_runtime(std::string_view name) const {
   return nullptr;
 }
 
+Collector* Stage::collector() const {
+  for (const auto& runtime : runtimes) {
+    if (Collector* found = runtime->collector()) return found;
+  }
+  return nullptr;
+}
+
 Stage::Action& Stage::action_of(const Runtime& runtime, std::string_view action,
                                 std::string_view route) {
   const auto [entry, is_new] = actions_.try_emplace({&runtime, action, route});

@@ -16,6 +16,8 @@ namespace tensorsan {
 class Stage {
  public:
   Runtime* find_runtime(std::string_view name) const;
+  // Of the one runtime that has a collector beside Python's, or null.
+  Collector* collector() const;
 
   // "library:action" in storage that lasts; empty for the native runtime, which is never blamed.
   std::string_view site(const Runtime& runtime, std::string_view action,

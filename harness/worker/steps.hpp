@@ -21,6 +21,11 @@ std::span<const StepHandler> autograd_steps();
 std::span<const StepHandler> ending_steps();
 std::span<const StepHandler> probe_steps();
 std::span<const StepHandler> product_steps();
+std::span<const StepHandler> collector_steps();
+
+// Collects until nothing more dies, and returns how many of the program's arrays survive.
+// Unless `thorough`, it stops as soon as those and our own exports are gone.
+size_t collect_remains(Turn& turn, Collector& collector, bool thorough);
 
 // Lets go of a handle that has been taken out of the model; `how` is a word of the `drop` step.
 void release(Turn& turn, std::shared_ptr<Handle> handle, std::string_view how);

@@ -6,6 +6,8 @@ import re
 import runpy
 import sys
 from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from tensorsan import Adapter, ModuleAdapter, _support
@@ -27,6 +29,17 @@ _SHIPPED = {
 
 class LoadError(Exception):
     pass
+
+
+@dataclass
+class Julia:
+    """Which Julia the worker is to start, and with which bridge."""
+
+    executable: str
+    bridge: str
+    is_required: bool
+    folder = str(Path(__file__).parents[2] / "julia")
+    is_julia = True
 
 
 def _cause(error: BaseException) -> str:
@@ -88,9 +101,9 @@ class Loader:
         self.adapters: list[Adapter] = []
         self.skipped: dict[str, str] = {}
 
-    def load(self) -> list[tuple[Adapter | str, str | None]]:
-        """Each adapter or C library's path, with the `with` line that named it."""
-        loaded: list[tuple[Adapter | str, str | None]] = []
+    def load(self) -> list[tuple[Adapter | Julia | str, str | None]]:
+        """Each adapter, C library's path or Julia, with the `with` line that named it."""
+        loaded: list[tuple[Adapter | Julia | str, str | None]] = []
         named = self.request["libraries"]
         for name in self.request["built_in"]:
             try:
@@ -99,6 +112,7 @@ class Loader:
             except Exception as error:
                 self.skipped[name] = _cause(error)
         loaded += [(_named_library(spec), spec) for spec in named]
+        loaded += self._julia()
         self.adapters = [adapter for adapter, _ in loaded if isinstance(adapter, Adapter)]
         for adapter in self.adapters:
             if self.request["prepares_vjp"] and hasattr(adapter, "prepare_vjp"):
@@ -114,6 +128,17 @@ class Loader:
             adapter.library: adapter.version for adapter in self.adapters if adapter.version
         }
         return {**versions, "python": platform.python_version()}
+
+    def _julia(self) -> list[tuple[Julia, str | None]]:
+        wanted = self.request["julia"]
+        if wanted is None:
+            return []
+        if not wanted["executable"]:
+            self.skipped["julia"] = "it is not on PATH; name one with --julia"
+            return []
+        spec = wanted["with"]
+        bridge = spec if spec.endswith(".jl") else f"{Julia.folder}/bridge.jl"
+        return [(Julia(wanted["executable"], bridge, wanted["is_required"]), spec or None)]
 
     def _built_in(self, name: str) -> Adapter:
         if name in _SHIPPED:
