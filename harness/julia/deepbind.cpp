@@ -22,6 +22,11 @@ void* open_next(const char* file, int flags) {
   return reinterpret_cast<decltype(&dlopen)>(dlsym(RTLD_NEXT, "dlopen"))(file, flags);
 }
 
+void* in_libc(const char* name) {
+  static void* const libc = open_next("libc.so.6", RTLD_LAZY);
+  return dlsym(libc, name);
+}
+
 // The loader searches the folders of whoever called it, and by now that is the sanitizer.
 void* open_for(const void* caller, const char* name, int flags) {
   Dl_info unused;
@@ -45,12 +50,21 @@ void* open_for(const void* caller, const char* name, int flags) {
 
 // As dlsym, but with the sanitizer's version of a libc function.
 extern "C" [[gnu::visibility("default")]] void* tensorsan_dlsym(void* library, const char* name) {
-  static void* const libc = open_next("libc.so.6", RTLD_LAZY);
   void* found = dlsym(library, name);
   if (found == nullptr) return nullptr;
-  if (found == dlsym(libc, name)) return dlsym(RTLD_DEFAULT, name);
+  if (found == in_libc(name)) return dlsym(RTLD_DEFAULT, name);
   dlerror();
   return found;
+}
+
+static void correct_imports() {
+  std::vector<tensorsan::Redirection> corrections = {
+      {"dlsym", reinterpret_cast<void*>(tensorsan_dlsym)}};
+  // ASan's vfork crashes on a task's stack.
+  if (dlsym(RTLD_DEFAULT, "__asan_init") != nullptr)
+    corrections.push_back({"vfork", in_libc("vfork")});
+  tensorsan::redirect_imports(
+      corrections, [](std::string_view path) { return path.find(kJuliaRuntime) != path.npos; });
 }
 
 extern "C" [[gnu::visibility("default")]] void* dlopen(const char* file, int flags) noexcept {
@@ -66,9 +80,7 @@ extern "C" [[gnu::visibility("default")]] void* dlopen(const char* file, int fla
   static std::atomic_flag redirected;
   if (opened != nullptr && std::strstr(file, kJuliaRuntime) != nullptr &&
       !redirected.test_and_set()) {
-    const tensorsan::Redirection lookup[] = {{"dlsym", reinterpret_cast<void*>(tensorsan_dlsym)}};
-    tensorsan::redirect_imports(
-        lookup, [](std::string_view path) { return path.find(kJuliaRuntime) != path.npos; });
+    correct_imports();
   }
   return opened;
 }

@@ -76,6 +76,16 @@ void redirect(std::string_view symbol, void* replacement) {
                    [](std::string_view path) { return path.find(kRuntimeLibrary) != path.npos; });
 }
 
+// libgcc allocates while it holds its table of frames, and our allocator hooks read that table to
+// record a stack. Julia's own backtraces use another.
+void hide_compiled_frames() {
+  auto* const ignore = reinterpret_cast<void*>(+[](void*) {});
+  const Redirection redirections[] = {{"__register_frame", ignore}, {"__deregister_frame", ignore}};
+  redirect_imports(redirections, [](std::string_view path) {
+    return path.find("libjulia") != path.npos || path.find("libLLVM") != path.npos;
+  });
+}
+
 void parse_options(void* library, int minor) {
   // Programs mix so many types and ranks that compiling for each would take nearly all the time.
   std::vector<const char*> words = {"julia",
@@ -147,6 +157,7 @@ std::string start(const fs::path& executable, const fs::path& host, LookUp look_
   threads_joined = find<int>(library, "jl_n_threads");
 
   redirect("dlsym", reinterpret_cast<void*>(look_up));
+  hide_compiled_frames();
   parse_options(library, minor);
   initialize(library, bin, minor);
   keep_code_memory_private();

@@ -21,6 +21,8 @@ namespace {
 constexpr int kPollMilliseconds = 25;
 // A worker that has yet to run a step may be importing its libraries.
 constexpr double kStartingPatience = 120;
+// Any call of Julia may compile, or collect in pages that the fork has yet to copy.
+constexpr double kJuliaPatience = 4;
 
 bool was_killed(int status) {
   return WIFSIGNALED(status) && (WTERMSIG(status) == SIGKILL || WTERMSIG(status) == SIGTERM);
@@ -110,7 +112,8 @@ std::optional<std::string> Worker::wait(Result& result, const std::function<bool
           describe_hang(activity, "every thread waits, and none can go on", "deadlock");
       return std::nullopt;
     }
-    if (activity.cpu_seconds - *cpu_at_heartbeat > patience.cpu_seconds + grace) {
+    const double for_julia = zygote_.hello.versions.contains("julia") ? kJuliaPatience : 0;
+    if (activity.cpu_seconds - *cpu_at_heartbeat > patience.cpu_seconds + grace + for_julia) {
       result.failure =
           describe_hang(activity, "one call kept running and never returned", "endless-call");
       return std::nullopt;
