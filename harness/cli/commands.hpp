@@ -17,6 +17,11 @@ Status replay_command(const Options& options);
 Status minimize_command(const Options& options);
 // export_command.cpp
 Status export_command(const Options& options);
+// hunt_commands.cpp
+Status hunt_command(const Options& options);
+bool is_hunt_reproducer(const std::string& path);
+Status replay_hunt_command(const Options& options);
+Status minimize_hunt_command(const Options& options);
 // information_commands.cpp
 Status list_command(const Options& options);
 Status doctor_command(const Options& options);

@@ -19,6 +19,24 @@ struct Command {
   Status (*run)(const Options&);
 };
 
+Status replay_any(const Options& options) {
+  if (is_hunt_reproducer(options.operands[0])) return replay_hunt_command(options);
+  if (options.gdb) throw InputError("--gdb takes the reproducer of a hunt");
+  return replay_command(options);
+}
+
+Status minimize_any(const Options& options) {
+  return is_hunt_reproducer(options.operands[0]) ? minimize_hunt_command(options)
+                                                 : minimize_command(options);
+}
+
+Status export_any(const Options& options) {
+  if (is_hunt_reproducer(options.operands[0])) {
+    throw InputError("a hunt's finding is in your own program, so there is no script to export");
+  }
+  return export_command(options);
+}
+
 constexpr Command kCommands[] = {
     {"run", "[SCENARIO...]", "Stress the scenarios; with no name, all that work here.",
      "python julia compute-sanitizer with seed time programs jobs sanitizer scheduler out "
@@ -30,12 +48,15 @@ constexpr Command kCommands[] = {
     {"fuzz", "dlpack|gemm", "Fuzz DLPack descriptors and programs, or matrix products.",
      "python target blas kernels compute-sanitizer seed time programs jobs sanitizer out fail-fast",
      fuzz_command},
+    {"hunt", "-- COMMAND...",
+     "Run your own flaky program under stress, and find the line at fault.",
+     "python seed time programs attempts sanitizer out fail-fast quick", hunt_command},
     {"replay", "FILE", "Run a reproducer; exit 1 if it fails.",
-     "python julia compute-sanitizer blas kernels sanitizer attempts out", replay_command},
+     "python julia compute-sanitizer blas kernels sanitizer attempts out gdb", replay_any},
     {"minimize", "FILE", "Shrink a failing program.",
-     "python julia compute-sanitizer blas kernels sanitizer time out", minimize_command},
+     "python julia compute-sanitizer blas kernels sanitizer time out", minimize_any},
     {"export", "FILE", "Write a finding as a standalone script, with a bug report.",
-     "python julia compute-sanitizer blas kernels sanitizer attempts out", export_command},
+     "python julia compute-sanitizer blas kernels sanitizer attempts out", export_any},
     {"list", "", "Show the scenarios, runtimes, operations and known bugs.", "python",
      list_command},
     {"doctor", "", "Show what works here, and why the rest does not.",
@@ -53,6 +74,7 @@ std::string usage() {
          "\nExamples:\n"
          "  tensorsan run --time 30s\n"
          "  tensorsan check mylib --python .venv/bin/python\n"
+         "  tensorsan hunt -- python train.py --epochs 3\n"
          "  tensorsan replay tensorsan-out/findings/ID.tsn\n\n"
          "Exit status: 0 nothing new; 1 a new finding; 2 bad usage, input or set-up;\n"
          "3 tensorsan itself failed. `tensorsan COMMAND --help` lists a command's options.";
@@ -69,15 +91,20 @@ Status dispatch(std::span<char*> arguments) {
   if (command == std::end(kCommands)) {
     throw InputError(text("unknown command `{}`; see `tensorsan --help`", printable(name, 40)));
   }
-  const Options options = parse_options(arguments, command->options);
+  const bool takes_command = command->operands.starts_with("--");
+  const std::string synopsis = takes_command
+                                   ? text("tensorsan {} [OPTIONS] {}", name, command->operands)
+                                   : text("tensorsan {} {} [OPTIONS]", name, command->operands);
+  const Options options = parse_options(arguments, command->options, takes_command);
   if (options.help) {
-    terminal::print(text("Usage: tensorsan {} {} [OPTIONS]\n{}\n{}", name, command->operands,
-                         command->summary, describe_options(command->options)));
+    terminal::print(
+        text("Usage: {}\n{}\n{}", synopsis, command->summary, describe_options(command->options)));
     return Status::clean;
   }
-  const bool takes_any_number = command->operands.starts_with('[');
+  const bool takes_any_number =
+      command->operands.starts_with('[') || (takes_command && !options.operands.empty());
   if (!takes_any_number && options.operands.size() != (command->operands.empty() ? 0 : 1)) {
-    throw InputError(text("usage: tensorsan {} {} [OPTIONS]", name, command->operands));
+    throw InputError("usage: " + synopsis);
   }
   return command->run(options);
 }

@@ -71,7 +71,7 @@ constexpr Flag kFlags[] = {
    [](Options& into, std::string_view word) { into.seed = whole_number(word, 0, kLargestNumber); }},
   {"time", "90s|10m|8h", "how long to search, start-up aside",
    [](Options& into, std::string_view word) { into.seconds = duration(word); }},
-  {"programs", "N", "how many programs to run",
+  {"programs", "N", "how many programs to run; for a hunt, how many runs",
    [](Options& into, std::string_view word) { into.programs = whole_number(word, 1, kLargestNumber); }},
   {"jobs", "N", "workers at once (default: the processors, at most 8)",
    [](Options& into, std::string_view word) { into.jobs = int(whole_number(word, 1, 256)); }},

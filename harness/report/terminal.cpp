@@ -98,6 +98,13 @@ std::string stress_of(const Hunted& hunted, bool is_minimal) {
   return lines;
 }
 
+void print_notes(const Summary& summary) {
+  print("");
+  for (const auto& [topic, sentence] : summary.notes) {
+    print(text("note: {} {}", topic.substr(0, topic.find(':')), printable(sentence)));
+  }
+}
+
 size_t count_new(const Summary& summary) {
   return std::ranges::count_if(summary.findings, &Finding::is_new);
 }
@@ -195,11 +202,16 @@ void print_finding(const Finding& finding, const std::string& replay_command) {
   print_rate(finding, replay_command);
 }
 
+void print_hunt_summary(const Summary& summary, const std::string& report_path) {
+  print_notes(summary);
+  print(text("{}{} run(s), {} exchanges watched in {:.1f} s: {}.{}",
+             summary.interrupted ? "Interrupted. " : "", summary.programs, summary.steps,
+             summary.seconds, summary.findings.empty() ? "nothing found" : "1 finding",
+             report_path.empty() ? "" : " Report: " + report_path));
+}
+
 void print_summary(const Summary& summary, const std::string& report_path) {
-  print("");
-  for (const auto& [topic, sentence] : summary.notes) {
-    print(text("note: {} {}", topic.substr(0, topic.find(':')), printable(sentence)));
-  }
+  print_notes(summary);
   if (const size_t count = count_robustness(summary); count > 0) {
     print(text("note: {} failure(s) need an invalid descriptor, and do not fail the run", count));
   }

@@ -17,6 +17,7 @@ void print_finding(const Finding& finding, const std::string& replay_command);
 // Its two halves, for a hunt, which measures the rate long after it knows the story.
 void print_story(const Finding& finding);
 void print_rate(const Finding& finding, const std::string& replay_command);
+void print_hunt_summary(const Summary& summary, const std::string& report_path);
 void print_summary(const Summary& summary, const std::string& report_path);
 
 }  // namespace tensorsan::terminal

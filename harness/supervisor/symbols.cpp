@@ -14,11 +14,6 @@ constexpr size_t kFramesKept = 8;
 constexpr std::string_view kPlumbing[] = {"libclang_rt.", "libasan.", "libtsan.",  "libtensorsan_",
                                           "libc.so",      "libgcc_s", "libstdc++", "?"};
 
-bool is_plumbing(const Frame& frame) {
-  const std::string name = std::filesystem::path(frame.module).filename();
-  return std::ranges::any_of(kPlumbing, [&](auto prefix) { return name.starts_with(prefix); });
-}
-
 void name_frames(const std::string& tool, const std::string& module,
                  std::span<Frame* const> frames) {
   std::vector<std::string> command = {tool, "-C", "-f", "-e", module};
@@ -38,6 +33,11 @@ void name_frames(const std::string& tool, const std::string& module,
 }
 
 }  // namespace
+
+bool is_plumbing(const Frame& frame) {
+  const std::string name = std::filesystem::path(frame.module).filename();
+  return std::ranges::any_of(kPlumbing, [&](auto prefix) { return name.starts_with(prefix); });
+}
 
 std::string source_text(const Frame& frame) {
   const size_t colon = frame.source.rfind(':');

@@ -1,0 +1,16 @@
+# A view outlives the object whose finalizer frees its memory. A plain run ends before it collects.
+mutable struct Buffer
+    data::Ptr{Float64}
+    Buffer(count) = finalizer(it -> Libc.free(it.data), new(Libc.calloc(count, 8)))
+end
+
+@noinline function weights(count)
+    buffer = Buffer(count)
+    return unsafe_wrap(Array, buffer.data, count), nothing
+end
+
+const view, owner = weights(64)
+for epoch in 1:7
+    sleep(0.1)
+    println("epoch $epoch: ", sum(copy(view)))  # used
+end
