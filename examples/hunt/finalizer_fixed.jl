@@ -10,7 +10,9 @@ end
 end
 
 const view, owner = weights(64)
+const batch = zeros(64)
 for epoch in 1:7
     sleep(0.1)
-    println("epoch $epoch: ", sum(copy(view)))
+    ccall(:memcpy, Ptr{Cvoid}, (Ptr{Cvoid}, Ptr{Cvoid}, Csize_t), batch, view, sizeof(view))
+    println("epoch $epoch: ", sum(batch))
 end

@@ -84,7 +84,8 @@ class Session {
           runner_.plain(recipe, [&](const Run& run) { return run.seconds > failed.seconds + 5; });
       if (!plain.was_stopped) {
         sentence += plain.status != 0 ? ", and it fails without tensorsan too"
-                                      : ", but it passed once without tensorsan";
+                                      : ", but it passed without tensorsan: it is flaky, or it "
+                                        "computes with freed memory that no watched view holds";
       }
     }
     summary_.notes["program:failed"] = sentence;

@@ -23,6 +23,8 @@ atexit() do
     end
 end
 
-ccall(:tensorsan_hunt_start_collector, Cvoid, (Ptr{Cvoid},), @cfunction(collect_now, Cvoid, (Cint,)))
+precompile(collect_now, (Cint,))
+ccall(:tensorsan_hunt_start_collector, Cvoid, (Ptr{Cvoid}, Ptr{Cvoid}),
+    @cfunction(collect_now, Cvoid, (Cint,)), cglobal(:jlbacktrace))
 
 end

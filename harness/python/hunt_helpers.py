@@ -5,6 +5,7 @@ import gc
 import sys
 from collections import deque
 from collections.abc import Iterator
+from itertools import islice
 from types import FrameType, ModuleType
 from typing import Any
 
@@ -42,39 +43,42 @@ def _parts(value: Any) -> Iterator[tuple[str, object]]:
             yield from ((f".{name}", part) for name, part in list(attributes.items()))
 
 
-def _variables() -> Iterator[tuple[str, object]]:
-    scopes: list[Any] = []
+def _variables() -> Iterator[tuple[str, str, object]]:
+    scopes: list[tuple[Any, str]] = []
     for innermost in sys._current_frames().values():
         frame: FrameType | None = innermost
         while frame is not None:
             if frame.f_globals is not globals() and "/lib/python3" not in frame.f_code.co_filename:
-                scopes += [frame.f_locals, frame.f_globals]
+                in_function = frame.f_locals is not frame.f_globals
+                scopes += [(frame.f_locals, f" in {frame.f_code.co_name}" if in_function else "")]
+                scopes += [(frame.f_globals, "")]
             frame = frame.f_back
-    for scope in [*scopes, vars(sys.modules["__main__"])]:
-        yield from (item for item in list(scope.items()) if not item[0].startswith("__"))
+    for scope, where in [*scopes, (vars(sys.modules["__main__"]), "")]:
+        for name, value in list(scope.items()):
+            if not name.startswith("__"):
+                yield name, where, value
 
 
 def _names_of(holders: set[int]) -> Iterator[str]:
     """The shortest ways from the program's variables to the holders."""
-    waiting = deque((name, value, 1) for name, value in _variables())
+    waiting = deque((*variable, 1) for variable in _variables())
     seen: dict[int, object] = {}
     while waiting and len(seen) < _MOST_OBJECTS:
-        name, value, depth = waiting.popleft()
+        name, where, value, depth = waiting.popleft()
         if id(value) in seen:
             continue
         seen[id(value)] = value
         if _holds(value, holders):
-            yield name
+            yield f"`{name}`{where}"
         elif depth < _DEEPEST:
-            waiting.extend((name + step, part, depth + 1) for step, part in _parts(value))
+            waiting.extend((name + step, where, part, depth + 1) for step, part in _parts(value))
 
 
 def last_words(holders: list[int]) -> str:
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(Exception):
             stream.flush()
-    names = zip(range(_MOST_NAMES), _names_of(set(holders)) if holders else (), strict=False)
-    return ", ".join(f"`{name}`" for _, name in names)
+    return ", ".join(islice(_names_of(set(holders)), _MOST_NAMES)) if holders else ""
 
 
 def referenced_memory() -> list[int]:

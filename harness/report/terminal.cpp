@@ -168,7 +168,7 @@ void print_story(const Finding& finding) {
                             : finding.is_robustness() ? "ROBUSTNESS"
                             : finding.known           ? "KNOWN"
                                                       : "NEW";
-  const auto libraries = failure.signature.libraries();
+  const auto libraries = finding.hunted ? finding.hunted->libraries : failure.signature.libraries();
   std::string lines =
       text("\n{} {}{} [{}]\n  {}\n", coloured(label == "NEW" ? kRed : kYellow, label),
            kKindNames[int(failure.kind)], libraries.empty() ? "" : " in " + join(libraries, ", "),

@@ -81,7 +81,8 @@ void attach_to_python() {
   Dl_info self{};
   dladdr(&script, &self);
   const auto folder = std::filesystem::path(self.dli_fname).parent_path();
-  void* library = dlopen((folder / "libtensorsan_hunt_cpython.so").c_str(), RTLD_LAZY);
+  void* library =
+      dlopen((folder / "libtensorsan_hunt_cpython.so").c_str(), RTLD_LAZY | RTLD_GLOBAL);
   if (library == nullptr) {
     return note("python:unwatched", text("exchanges were not watched: {}", dlerror()));
   }
@@ -174,7 +175,8 @@ extern "C" void* dlopen(const char* file, int flags) noexcept {
   using namespace tensorsan::hunt;
   static std::atomic<void*> next;
   void* library = reinterpret_cast<decltype(&dlopen)>(next_function(next, "dlopen"))(file, flags);
-  if (library != nullptr && session != nullptr && file != nullptr && std::strstr(file, "libpython") != nullptr) {
+  if (library != nullptr && session != nullptr && file != nullptr &&
+      std::strstr(file, "libpython") != nullptr) {
     attach_to_python();
     dlerror();
   }

@@ -1,6 +1,5 @@
 #include "hunt/agent/julia.hpp"
 
-#include <dlfcn.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -13,6 +12,8 @@
 
 namespace tensorsan::hunt {
 namespace {
+
+void (*print_stack)() = nullptr;
 
 // Julia can only print its stack, to stderr.
 std::string printed_by(void (*print)()) {
@@ -44,7 +45,7 @@ void collect_forever(void (*collect)(int is_full)) {
     std::this_thread::sleep_for(std::chrono::nanoseconds(rest) +
                                 std::chrono::milliseconds(random.between(1, 20)));
     const int64_t began = nanoseconds();
-    collect(random.one_in(4) ? 1 : 0);
+    collect(int(random.below(2)));
     rest = (nanoseconds() - began) * (plan().is_thorough ? 1 : 3);
   }
 }
@@ -52,9 +53,8 @@ void collect_forever(void (*collect)(int is_full)) {
 }  // namespace
 
 bool add_julia_lines(Failure& failure) {
-  const auto print = reinterpret_cast<void (*)()>(dlsym(RTLD_DEFAULT, "jlbacktrace"));
-  if (print == nullptr || failure.places.empty()) return false;
-  const Lines lines = users_lines(printed_by(print));
+  if (print_stack == nullptr || failure.places.empty()) return false;
+  const Lines lines = users_lines(printed_by(print_stack));
   auto& stack = failure.places.back().stack;
   stack.insert(stack.begin(), lines.begin(), lines.end());
   return !lines.empty();
@@ -62,7 +62,8 @@ bool add_julia_lines(Failure& failure) {
 
 // Called by collector.jl. The loop is native, because a thread that sleeps outside Julia does not
 // hold up the program's own collections.
-extern "C" void tensorsan_hunt_start_collector(void (*collect)(int is_full)) {
+extern "C" void tensorsan_hunt_start_collector(void (*collect)(int is_full), void (*print)()) {
+  print_stack = print;
   if (plan().includes(Action::julia_collector)) std::thread(collect_forever, collect).detach();
 }
 

@@ -59,9 +59,13 @@ bool is_named(const std::string& program, std::string_view name) {
 
 // A second runtime beside the program's own would refuse to start.
 bool brings_sanitizer(const std::string& program) {
-  const std::string image = read_file_or_nothing(program);
-  return image.starts_with("\177ELF") &&
-         (image.find("__asan_init") != image.npos || image.find("__tsan_init") != image.npos);
+  static std::map<std::string, bool> answers;  // An interpreter is a large file.
+  if (!answers.contains(program)) {
+    const std::string image = read_file_or_nothing(program);
+    answers[program] = image.starts_with("\177ELF") && (image.find("__asan_init") != image.npos ||
+                                                        image.find("__tsan_init") != image.npos);
+  }
+  return answers[program];
 }
 
 // The loader splits its list at blanks and colons, so such a folder goes on the search path.

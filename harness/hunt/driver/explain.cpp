@@ -28,7 +28,7 @@ bool mentions(const Place& place, std::string_view part) {
 void add_sites(Failure& failure, const std::vector<std::string>& libraries) {
   auto& sites = failure.signature.sites;
   for (const Place& place : failure.places) {
-    if (place.what == "freed" && mentions(place, "/libc10.so")) {
+    if (place.what == "freed" && (mentions(place, "/libc10") || mentions(place, "/libtorch"))) {
       const auto* action = std::ranges::find_if(
           kTorchActions, [&](const auto& row) { return mentions(place, row.first); });
       if (action != std::end(kTorchActions)) sites.insert(action->second);
