@@ -8,7 +8,8 @@ namespace tensorsan::hunt::stress {
 
 void start();
 
-// The collection to inject at this chance on the line `source`, if any. It is written to the journal first.
+// The collection to inject at this chance on the line `source`, if any. It is written to the
+// journal first.
 std::optional<Action> collection_at(const std::string& source);
 void charge(Action collection, int64_t nanoseconds);
 

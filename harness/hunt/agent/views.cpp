@@ -115,7 +115,8 @@ std::string lines_of(const Dangling& memory) {
   Failure failure = {
       Kind::use_after_free,
       {"dangling-view", {}, {}},
-      text("{} {}", view.holder->name, use != nullptr ? "was used after its memory was freed" : "points at freed memory")};
+      text("{} {}", view.holder->name,
+           use != nullptr ? "was used after its memory was freed" : "points at freed memory")};
   if (view.route->trait != nullptr) failure.signature.traits = {view.route->trait};
   if (view.route->site != nullptr) failure.signature.sites = {view.route->site};
   failure.places = {view.site->as_place(text("shared {}", view.route->name)),
