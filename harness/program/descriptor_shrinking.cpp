@@ -6,17 +6,19 @@
 namespace tensorsan {
 namespace {
 
-// Closer to `goal`, nearest first. Powers of two lead, since most thresholds are one.
-std::vector<int64_t> smaller_numbers(int64_t number, int64_t goal) {
+// Of the same sign, smallest first. Large thresholds lie at powers of two, and bisecting for one
+// would cost dozens of crashes.
+std::vector<int64_t> smaller_numbers(int64_t number) {
   std::vector<int64_t> numbers;
   const uint64_t size = number < 0 ? -uint64_t(number) : uint64_t(number);
+  const auto add = [&](uint64_t smaller) {
+    if (smaller < size) numbers.push_back(number < 0 ? -int64_t(smaller) : int64_t(smaller));
+  };
   for (uint64_t power = 1; power < size; power *= 2) {
-    numbers.push_back(number < 0 ? -int64_t(power) : int64_t(power));
-    if (power > 1 && power + 1 < size) numbers.push_back(numbers.back() + (number < 0 ? -1 : 1));
+    add(power);
+    if (power > 1) add(power + 1);
   }
-  if (number < 0) goal = -goal;
-  if (number == 0) return numbers;
-  for (int64_t gap = (number - goal) / 2; gap != 0; gap /= 2) numbers.push_back(number - gap);
+  for (uint64_t gap = size / 2; gap > 0 && size <= kMaxElements; gap /= 2) add(size - gap);
   return numbers;
 }
 
@@ -65,8 +67,7 @@ void add_simpler_shapes(const Step& forge, Variants& variants) {
   }
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] <= 0) variants.add().shape[axis] = 1;
-    for (const int64_t extent : smaller_numbers(shape[axis], 1))
-      variants.add().shape[axis] = extent;
+    for (const int64_t extent : smaller_numbers(shape[axis])) variants.add().shape[axis] = extent;
   }
 }
 
@@ -77,7 +78,7 @@ void add_simpler_strides(const Step& forge, Variants& variants) {
     if (stride == usual[axis]) continue;
     variants.add().strides[axis] = usual[axis];
     if (stride < 0 && stride != INT64_MIN) variants.add().strides[axis] = -stride;
-    for (const int64_t smaller : smaller_numbers(stride, 1)) variants.add().strides[axis] = smaller;
+    for (const int64_t smaller : smaller_numbers(stride)) variants.add().strides[axis] = smaller;
   }
 }
 
@@ -89,7 +90,7 @@ std::vector<Step> simpler_descriptors(const Step& forge) {
   add_simpler_types(forge, variants);
   add_simpler_shapes(forge, variants);
   add_simpler_strides(forge, variants);
-  for (const int64_t offset : smaller_numbers(forge.number("byte_offset"), 1)) {
+  for (const int64_t offset : smaller_numbers(forge.number("byte_offset"))) {
     variants.add().set("byte_offset", offset);
   }
   std::erase_if(variants.steps,
