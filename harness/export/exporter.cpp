@@ -69,7 +69,7 @@ std::vector<Script> drafts_for(const Finding& finding, const Hello& environment,
     std::ranges::for_each(adjusted.program.steps, adjust);
     const Story story(adjusted, environment, setbacks);
     for (const bool careful : {false, true}) {
-      Script draft = python_script(story, careful);
+      Script draft = (uses_c_library(story) ? library_script : python_script)(story, careful);
       if (std::ranges::count(drafts, draft.source, &Script::source) == 0) {
         drafts.push_back(std::move(draft));
       }
@@ -80,12 +80,19 @@ std::vector<Script> drafts_for(const Finding& finding, const Hello& environment,
 
 }  // namespace
 
-Lines heading(const Finding& finding) {
+std::string race_remark() {
+  return text(
+      "tensorsan forces the order of the threads. The script can only start them together, "
+      "{} times, and so may miss the fault.",
+      kRaces);
+}
+
+std::string heading(const Finding& finding, std::string_view marker) {
   const Failure& failure = finding.failure;
-  return {printable(finding.known != nullptr ? finding.known->title : failure.title),
-          failure.kind == Kind::deadlock
-              ? "Hangs until an alarm ends it if the bug is there, and exits 0 if not."
-              : text("Crashes or exits {} if the bug is there, and exits 0 if not.", kFaultStatus)};
+  return text("{0} {1}\n{0} {2} if the bug is there, and exits 0 if not.\n", marker,
+              printable(finding.known != nullptr ? finding.known->title : failure.title),
+              failure.kind == Kind::deadlock ? "Hangs until an alarm ends it"
+                                             : text("Crashes or exits {}", kFaultStatus));
 }
 
 Export export_script(Zygote& zygote, const Finding& finding, const std::filesystem::path& stem,

@@ -20,6 +20,8 @@ class CheckWriter {
   CheckWriter(const Story& story, const PythonSpeller& speller) : story_(story), spell_(speller) {}
 
   void values() {
+    if (!scene().marks.empty() && !scene().result.view) return last_value();
+    if (scene().step.shape.size() > size_t{kMaxRank}) return shape();
     if (!can_state_values()) throw Unsupported{"its values cannot be written as Python numbers"};
     const std::string name = outcome().name();
     const std::string expected = python_values(*scene().expected);
@@ -32,6 +34,13 @@ class CheckWriter {
   }
 
   void shape() {
+    if (scene().step.name() == "forge") {
+      const std::string seen = spell_.dialect(outcome()) == "module"
+                                   ? "tuple(layout(" + spell_.descriptor(outcome()) + ")[1])"
+                                   : shape_of(outcome());
+      check.after = {expect("the shape", seen, python_tuple(scene().step.shape))};
+      return;
+    }
     if (!outcome().view || scene().step.operation->effect == Effect::changes) return values();
     check.after = {expect("the shape of " + outcome().name(), shape_of(outcome()),
                           python_tuple(outcome().view->shape))};
@@ -50,6 +59,8 @@ class CheckWriter {
   void memory_kept() {
     check.poisons = true;
     const Value* victim = story_.victim();
+    if (const Scene* forge = story_.find("forge"))
+      check.notes[forge->index] = {"memory = source = None"};
     const auto is_cached = [&](const Scene& each) {
       return each.step.name() == "create" && spell_.dialect(each.result) == "numpy";
     };
@@ -136,7 +147,11 @@ class CheckWriter {
   void deleters_called() {
     check.setup = {"lent = []"};
     for (const Scene& each : story_.scenes) {
-      if (!each.result.is_native() || each.is_refused) continue;
+      if (each.step.name() == "forge" && !each.step.is_on("null_deleter") &&
+          !each.step.is_on("null_context")) {
+        check.notes[each.index] = {"lent.append(weakref.ref(memory))"};
+      }
+      if (!each.result.is_native() || each.is_refused || each.step.name() == "forge") continue;
       const auto& quirks = each.result.quirks;
       if (contains(quirks, "null-deleter") || contains(quirks, "null-context") ||
           contains(quirks, "foreign-name")) {
@@ -182,14 +197,7 @@ class CheckWriter {
     check.poisons = kind != Kind::crash || spell_.is_careful;
     if (story_.climax() == nullptr || story_.finding.program.is_threaded()) return;
     if (kind != Kind::crash && can_state_values()) return values();
-    // The oracles look at each result by exporting it, and that may be where it crashed.
-    const Value& result = scene().result;
-    if (spell_.is_careful && result.sort == Sort::tensor && !scene().is_refused) {
-      check.after = {spell_.as_array(result)};
-    }
   }
-
-  void rule();
 
   Check check;
 
@@ -212,11 +220,21 @@ class CheckWriter {
            scene().step.operation->effect != Effect::ends &&
            std::ranges::all_of(expected->values, is_exact);
   }
+  void last_value() {
+    const std::string last = listed(Shape(scene().step.shape.size(), -1));
+    const Contents expected = {
+        RawDescriptor(scene().step).dtype(), {}, {scene().marks.back().second}};
+    check.after = {expect("the last element",
+                          text("{}[{}].item()", spell_.as_array(outcome()), last),
+                          python_values(expected))};
+  }
   std::string shape_of(const Value& value) const {
     return "tuple(" + spell_.as_array(value) + ".shape)";
   }
   std::string shares(const std::string& relation = " == ") const {
-    return spell_.address(outcome()) + relation + spell_.address(scene().subject);
+    const bool is_forged = scene().step.name() == "forge";
+    return spell_.address(outcome()) + relation +
+           (is_forged ? "source.first" : spell_.address(scene().subject));
   }
   void unchanged(const std::string& what, const std::string& expression) {
     check.before = {"before = " + expression};
@@ -226,53 +244,6 @@ class CheckWriter {
   const Story& story_;
   const PythonSpeller& spell_;
 };
-
-void CheckWriter::rule() {
-  // $x is the producer, $new a versioned export of it, and $take imports `source`.
-  static const std::map<int64_t, std::string_view> rules = {
-      {1, R"(expect("it has __dlpack_device__", hasattr($x, "__dlpack_device__"), True))"},
-      {6,
-       "source = Lender($new)\nunused = name_of(source.capsule)\nimported = $take\n"
-       R"(expect("the capsule's name", name_of(source.capsule), b"used_" + unused))"},
-      {7, R"(expect("the capsule's name starts", name_of($new)[:8], b"dltensor"))"},
-      {19,
-       "capsule = $new\n"
-       R"(expect("the major version", managed_in(capsule).version[0], 1))"},
-      {25,
-       "capsule = $new\n"
-       R"(expect("unassigned flags", managed_in(capsule).flags & ~7, 0))"},
-      {28,
-       "one, other = $new, $new\n"
-       "copied = managed_in(one).tensor.data != managed_in(other).tensor.data\n"
-       R"(expect("the is-copied flag", bool(managed_in(one).flags & 2), copied))"},
-      {39,
-       "capsule = $x.__dlpack__()\n"
-       R"(expect("the export's device", tuple(managed_in(capsule).tensor.device), (1, 0)))"
-       "\n"
-       R"(expect("__dlpack_device__", tuple($x.__dlpack_device__()), (1, 0)))"},
-      {52,
-       "error = raised_by(lambda: $x.__dlpack__(max_version=(1, 3), dl_device=(16, 0)))\n"
-       R"(expect("a device that it lacks is refused", error is not None, True))"},
-      {58,
-       "source = Failing()\n"
-       R"(expect("the exception that arrives", raised_by(lambda: $take), "ZeroDivisionError"))"},
-      {59,
-       "for source in (None, Lender(1)):\n"
-       R"(    expect("it is refused", raised_by(lambda: $take) is not None, True))"}};
-  const Step& step = scene().step;
-  const int64_t number = step.number("rule");
-  const auto found = rules.find(number == 20 ? 19 : number == 40 ? 39 : number);
-  if (found == rules.end()) {
-    throw Unsupported{text("the probe of rule {} has no spelling in a standalone script", number)};
-  }
-  const std::string producer = spell_.face(scene().subject);
-  const std::string code =
-      filled(found->second, {{"x", producer},
-                             {"new", producer + ".__dlpack__(max_version=(1, 3))"},
-                             {"take", spell_.imported({0, Sort::tensor, step.runtime}, "source")}});
-  for (const std::string_view line : split(code, "\n")) check.after.emplace_back(line);
-  check.poisons = number <= 7;
-}
 
 struct Row {
   std::string_view checks;
@@ -289,7 +260,7 @@ constexpr Row kRows[] = {
     {"copied-flag", &CheckWriter::copied_flag},
     {"read-only-lost", &CheckWriter::read_only_kept},
     {"writability-lost", &CheckWriter::writability_kept},
-    {"consumed-twice accepted-unreadable", &CheckWriter::must_refuse},
+    {"consumed-twice accepted-unreadable accepted-invalid", &CheckWriter::must_refuse},
     {"refused-plain", &CheckWriter::must_work},
     {"broken-exception", &CheckWriter::error_protocol},
     {"not-renamed", &CheckWriter::renamed},
@@ -312,7 +283,7 @@ Check check_for(const Story& story, const PythonSpeller& speller) {
       kRows, [&](const Row& each) { return contains(words_of(each.checks), name); });
   CheckWriter writer(story, speller);
   if (story.climax() != nullptr && story.climax()->step.name() == "probe") {
-    writer.rule();
+    writer.check.poisons = failure.kind != Kind::protocol || speller.is_careful;
   } else if (row != std::end(kRows)) {
     (writer.*row->write)();
   } else if (failure.kind == Kind::deadlock) {

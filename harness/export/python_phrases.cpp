@@ -184,8 +184,6 @@ std::optional<std::string_view> find_phrase(std::string_view dialect, std::strin
   return std::nullopt;
 }
 
-bool is_plain(const DType& dtype) { return dtype.is_number() && !dtype.buffer_format.empty(); }
-
 std::string python_dtype(std::string_view dialect, std::string_view module, const DType& dtype) {
   static const std::map<std::string_view, std::string_view> in_numpy = {
       {"bool", "np.bool_"},          {"object", "object"},

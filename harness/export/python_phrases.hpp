@@ -12,8 +12,6 @@ namespace tensorsan::exporting {
 // A pattern for `filled`. `key` is an operation, perhaps with one of its words, as in "read.text".
 std::optional<std::string_view> find_phrase(std::string_view dialect, std::string_view key);
 
-// Whether NumPy and Python's own numbers can hold the type.
-bool is_plain(const DType& dtype);
 std::string python_dtype(std::string_view dialect, std::string_view module, const DType& dtype);
 std::string python_tuple(const Shape& shape);
 // Nested lists, as `tolist` gives them.

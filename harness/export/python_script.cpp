@@ -9,7 +9,6 @@ namespace tensorsan::exporting {
 namespace {
 
 constexpr int kIndent = 4;
-constexpr int kRaces = 2000;
 
 Lines block(const std::string& head, const Lines& body) {
   Lines lines = {head};
@@ -27,22 +26,10 @@ class ScriptWriter {
     if (!code.empty()) code.emplace_back();
     append(code, setup());
     append(code, main());
-    std::string imports;
-    std::string definitions;
-    for (const std::string& helper : Helpers("script.py").needed_by(joined(code))) {
-      const bool is_import = helper.starts_with("import ");
-      (is_import ? imports : definitions) += helper + (is_import ? "\n" : "\n\n\n");
-    }
-    std::string comment;
-    for (const std::string& line : heading(story_.finding)) comment += "# " + line + "\n";
-    Script script = {Language::python, comment + imports + "\n\n" + definitions + joined(code),
+    Script script = {Language::python,
+                     heading(story_.finding, "#") + Helpers("script.py").before_python(code),
                      spell_.remarks()};
-    if (is_race()) {
-      script.remarks.push_back(text(
-          "tensorsan forces the order of the threads. The script can only start them together, "
-          "{} times, and so may miss the fault.",
-          kRaces));
-    }
+    if (is_race()) script.remarks.push_back(race_remark());
     return script;
   }
 
@@ -142,6 +129,8 @@ class ScriptWriter {
     }
     Lines lines = story_.climax() == nullptr ? check_.before : Lines();
     if (!names.empty()) lines.push_back("del " + join(names, ", "));
+    if (story_.find("forge") != nullptr) lines.emplace_back("memory = source = None");
+    if (story_.find("probe") != nullptr) lines.emplace_back("source = imported = capsule = None");
     if (!exits) lines.emplace_back("gc.collect()");
     if (story_.climax() == nullptr) append(lines, check_.after);
     return lines;
@@ -181,9 +170,8 @@ class ScriptWriter {
     const std::string_view name = scene.step.name();
     if (name == "callback") return callback(scene);
     const bool is_climax = &scene == story_.climax();
-    // The script ends by itself, and a probe is all check.
-    const bool is_silent = name == "exit" || (name == "probe" && is_climax);
-    Lines step = is_silent ? Lines() : spell_.statements(scene, in_function);
+    // The script ends by itself.
+    Lines step = name == "exit" ? Lines() : spell_.statements(scene, in_function);
     const bool may_raise = in_function && spell_.is_careful && name != "raise";
     if (is_climax && !check_.exceptions.empty()) {
       step = block("try:", step);

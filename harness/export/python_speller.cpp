@@ -44,6 +44,10 @@ std::string tristate(const Step& step) {
   return word == "default" ? "None" : word == "yes" ? "True" : "False";
 }
 
+std::string copy_keyword(const Step& step) {
+  return tristate(step) == "None" ? "" : ", copy=" + tristate(step);
+}
+
 // The values that Story gives a new tensor.
 std::string counting(const Contents& contents) {
   const size_t count = contents.values.size();
@@ -178,9 +182,12 @@ std::string PythonSpeller::descriptor(const Value& value) const {
   return text("managed_in(capsule := {}.__dlpack__(max_version=(1, 3)))", face(value));
 }
 
-std::string PythonSpeller::imported(const Value& into, const std::string& source) const {
-  return filled(*find_phrase(dialect(into), "share.dlpack"),
-                {{"m", module(into)}, {"x", source}, {"copied", ""}, {"tristate", "None"}});
+std::string PythonSpeller::imported(const Value& into, const std::string& source,
+                                    const Step& step) const {
+  return filled(*find_phrase(dialect(into), "share.dlpack"), {{"m", module(into)},
+                                                              {"x", source},
+                                                              {"copied", copy_keyword(step)},
+                                                              {"tristate", tristate(step)}});
 }
 
 std::string PythonSpeller::type_of(const Value& value) const {
@@ -198,7 +205,7 @@ PythonSpeller::Names PythonSpeller::names_for(const Scene& scene, const Value& a
     names[parameter.name] = parameter.words.empty() ? std::to_string(step.number(parameter.name))
                                                     : std::string(step.word(parameter.name));
   }
-  names["copied"] = tristate(step) == "None" ? "" : ", copy=" + tristate(step);
+  names["copied"] = copy_keyword(step);
   names["retains"] = names["retain"] == "yes" ? "True" : "False";
   if (step.name() == "share") {
     names["x"] = face(scene.subject, all_routes()[step.number("via")].offer);
@@ -269,10 +276,16 @@ std::optional<std::string> PythonSpeller::exchange(const Scene& scene) const {
   const Step& step = scene.step;
   const Value& source = scene.subject;
   if (step.name() == "export") return exported(source, step);
+  if (step.name() == "forge") {
+    const bool is_raw = scene.result.is_native() && !release_.empty();
+    return is_raw ? consumed("source.__dlpack__(max_version=(1, 3))")
+                  : imported(scene.result, "source", step);
+  }
   if (step.name() == "import") {
     if (scene.result.is_native()) return consumed(source.name());
     const bool takes_capsules = dialect(scene.result) == "torch";
-    return imported(scene.result, takes_capsules ? source.name() : "Lender(" + source.name() + ")");
+    return imported(scene.result, takes_capsules ? source.name() : "Lender(" + source.name() + ")",
+                    step);
   }
   if (step.name() != "share" || step.word("via") != "dlpack" || !scene.result.is_native()) {
     return std::nullopt;
@@ -315,6 +328,7 @@ std::string PythonSpeller::as_native(const Scene& scene, std::string array) cons
 
 Lines PythonSpeller::statements(const Scene& scene, bool in_function) const {
   const Step& step = scene.step;
+  if (step.name() == "probe") return probe(scene);
   const Value& actor = step.runtime.empty() ? scene.subject : scene.result;
   const std::string subject = scene.subject.name();
   std::optional<std::string> code = exchange(scene);
@@ -326,7 +340,7 @@ Lines PythonSpeller::statements(const Scene& scene, bool in_function) const {
     is_expression = is_expression && pattern.find("$r ") == pattern.npos;
     code = filled(pattern, names);
   }
-  Lines lines;
+  Lines lines = step.name() == "forge" ? forgery(scene) : Lines();
   if (step.fail_allocation != 0 && is_expression) {
     const bool only_exports = step.name() == "share" && scene.result.is_native();
     lines.push_back(
@@ -334,7 +348,12 @@ Lines PythonSpeller::statements(const Scene& scene, bool in_function) const {
   }
   if (scene.result.is_native()) code = as_native(scene, *code);
   if (is_expression) code = scene.result.name() + " = " + *code;
-  for (const std::string_view line : split(*code, "\n")) lines.emplace_back(line);
+  append(lines, lines_of(*code));
+  // The oracles see such a tensor by exporting it, and the fault may lie in that.
+  const bool is_opaque = contains(words_of("module adapter jax pyarrow"), dialect(actor));
+  if (is_careful && is_opaque && scene.result.sort == Sort::tensor) {
+    append(lines, {"with contextlib.suppress(Exception):", "    " + as_array(scene.result)});
+  }
   return lines;
 }
 

@@ -25,7 +25,7 @@ class PythonSpeller {
   std::string address(const Value& value) const;
   std::string is_writable(const Value& value) const;
   std::string descriptor(const Value& value) const;
-  std::string imported(const Value& into, const std::string& source) const;
+
   std::string dialect(const Value& value) const;
 
   const bool is_careful;
@@ -41,6 +41,10 @@ class PythonSpeller {
   std::string consumed(const std::string& capsule) const;
   std::optional<std::string> exchange(const Scene& scene) const;
   std::string as_native(const Scene& scene, std::string array) const;
+  std::string imported(const Value& into, const std::string& source, const Step& step) const;
+  // python_exchanges.cpp
+  Lines probe(const Scene& scene) const;
+  Lines forgery(const Scene& scene) const;  // Leaves `memory`, and its producer `source`.
 
   const Story& story_;
   const Helpers helpers_{"script.py"};

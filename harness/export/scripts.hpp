@@ -8,7 +8,15 @@ namespace tensorsan::exporting {
 
 Script python_script(const Story& story, bool careful);
 
-// The lines that open a script's first comment.
-Lines heading(const Finding& finding);
+// Whether the steps use a C library, which only library_script can call.
+bool uses_c_library(const Story& story);
+Script library_script(const Story& story, bool careful);
+
+// How often a script runs threaded steps, and a sentence that says so.
+inline constexpr int kRaces = 2000;
+std::string race_remark();
+
+// A script's first comment, each line after `marker`.
+std::string heading(const Finding& finding, std::string_view marker);
 
 }  // namespace tensorsan::exporting

@@ -61,6 +61,11 @@ Lines indented(Lines lines, int blanks) {
 
 std::string joined(const Lines& lines) { return lines.empty() ? "" : join(lines, "\n") + "\n"; }
 
+Lines lines_of(std::string_view code) {
+  const auto lines = split(code, "\n");
+  return {lines.begin(), lines.end()};
+}
+
 std::string filled(std::string_view pattern, const std::map<std::string_view, std::string>& names) {
   const auto pieces = split(pattern, "$");
   std::string result(pieces[0]);
@@ -108,9 +113,9 @@ bool Helpers::defines(std::string_view name) const {
   return std::ranges::count(definitions_, name, &Definition::name) > 0;
 }
 
-Lines Helpers::needed_by(const std::string& code) const {
+Lines Helpers::needed_by(const Lines& code) const {
   std::set<std::string, std::less<>> names;
-  add_names(code, names);
+  add_names(joined(code), names);
   // A definition uses only earlier ones, so one pass from the end finds them all.
   Lines needed;
   for (auto each = definitions_.rbegin(); each != definitions_.rend(); ++each) {
@@ -119,6 +124,33 @@ Lines Helpers::needed_by(const std::string& code) const {
     needed.insert(needed.begin(), each->source.substr(0, each->source.find_last_not_of('\n') + 1));
   }
   return needed;
+}
+
+std::string Helpers::before_python(Lines code) const {
+  const auto is_import = [](const std::string& line) { return line.starts_with("import "); };
+  Lines imports;
+  std::string definitions;
+  for (const std::string& helper : needed_by(code)) {
+    if (is_import(helper)) imports.push_back(helper);
+    if (!is_import(helper)) definitions += helper + "\n\n\n";
+  }
+  for (const std::string& line : code) {
+    if (is_import(line) && !contains(imports, line)) imports.push_back(line);
+  }
+  std::erase_if(code, is_import);
+  code.erase(code.begin(), std::ranges::find_if_not(code, &std::string::empty));
+  return joined(imports) + "\n\n" + definitions + joined(code);
+}
+
+std::string Helpers::before_cpp(const Lines& code) const {
+  std::string source;
+  for (const Definition& definition : definitions_) {
+    for (const std::string& line : lines_of(definition.source)) {
+      if (line.starts_with("#include")) source += line + "\n";
+    }
+  }
+  for (const std::string& helper : needed_by(code)) source += "\n" + helper + "\n";
+  return source + "\n" + joined(code);
 }
 
 }  // namespace tensorsan::exporting

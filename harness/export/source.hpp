@@ -17,8 +17,9 @@ enum class Language { python, cpp };
 struct Script {
   Language language;
   std::string source;
-  Lines remarks = {};  // Sentences on how it differs from what tensorsan ran.
-  Lines flags = {};    // For the compiler.
+  Lines remarks = {};    // Sentences on how it differs from what tensorsan ran.
+  Lines flags = {};      // For the compiler.
+  Lines variables = {};  // NAME=VALUE, for the environment in which it runs.
 };
 
 // The status with which a script says that it saw the fault.
@@ -27,6 +28,7 @@ inline constexpr int kFaultStatus = 10;
 void append(Lines& lines, const Lines& more);
 Lines indented(Lines lines, int blanks);
 std::string joined(const Lines& lines);
+Lines lines_of(std::string_view code);
 
 // Replaces each `$name`.
 std::string filled(std::string_view pattern, const std::map<std::string_view, std::string>& names);
@@ -41,14 +43,17 @@ class Helpers {
   explicit Helpers(std::string_view file);
 
   bool defines(std::string_view name) const;
-  // Whatever `code` needs, directly or not, in the file's order.
-  Lines needed_by(const std::string& code) const;
+  // `code` after whatever it needs, directly or not. C++ gets all the file's includes.
+  std::string before_python(Lines code) const;
+  std::string before_cpp(const Lines& code) const;
 
  private:
   struct Definition {
     std::string name;
     std::string source;
   };
+  Lines needed_by(const Lines& code) const;
+
   std::vector<Definition> definitions_;
 };
 

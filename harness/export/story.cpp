@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "oracle/forgery.hpp"
 #include "support/format.hpp"
 #include "support/strings.hpp"
 
@@ -112,6 +113,8 @@ bool Story::derive(Scene& scene) {
     if (result.has_known_values) scene.expected = contents;
     if (contents->dtype == nullptr) contents->dtype = find_dtype("float64");
     result.view = store(*contents);
+  } else if (name == "forge") {
+    forge(scene);
   } else if (name == "craft") {
     result.quirks.push_back(step.word("quirk"));
   } else if (result.sort == Sort::token) {
@@ -121,6 +124,34 @@ bool Story::derive(Scene& scene) {
     result.has_known_values = false;
   }
   return true;
+}
+
+void Story::forge(Scene& scene) {
+  constexpr Footprint kAnyPage = {4096, 0};
+  constexpr size_t kMostMarks = 12;
+  const RawDescriptor forged(scene.step);
+  scene.footprint = forged.is_meaningless() ? kAnyPage : forged.footprint().value_or(kAnyPage);
+  const DType* dtype = forged.dtype();
+  if (forged.is_meaningless() || dtype == nullptr || !forged.is_host_memory()) return;
+  TensorView view = {0, dtype, forged.shape, forged.strides};
+  for (int64_t& stride : view.strides) stride = int64_t(uint64_t(stride) * dtype->size);
+  const bool is_empty = contains(forged.shape, 0);
+  if (forged.has_many_elements() && is_empty) return;
+  const auto elements =
+      forged.has_many_elements() ? std::vector{view.address, last_element(view)} : view.addresses();
+
+  const Contents counted = counting(*dtype, {kMostMarks + 1});
+  std::map<uintptr_t, Number> marked;
+  for (size_t i = 0; i < elements.size() && is_plain(*dtype); ++i) {
+    if (i >= kMostMarks && i + 1 < elements.size()) continue;
+    const auto [mark, is_new] = marked.emplace(elements[i], counted.values[marked.size()]);
+    if (is_new || i + 1 == elements.size()) scene.marks.emplace_back(mark->first, mark->second);
+  }
+  if (forged.has_many_elements()) return;
+  Contents contents = {dtype, forged.shape, {}};
+  for (const uintptr_t element : elements) contents.values.push_back(marked[element]);
+  scene.result.view = store(contents);
+  scene.result.has_known_values = is_plain(*dtype);
 }
 
 void Story::change(Scene& scene) {

@@ -6,6 +6,7 @@
 
 #include "oracle/values.hpp"
 #include "oracle/view_rules.hpp"
+#include "program/descriptor.hpp"
 #include "protocol/messages.hpp"
 #include "supervisor/finding.hpp"
 
@@ -39,6 +40,10 @@ struct Scene {
   Value result = {};
   std::vector<Argument> arguments = {};   // Of a view, reduced to fit the tensor.
   std::optional<Contents> expected = {};  // Of the result, or else of the subject afterwards.
+  // Of a `forge`: its memory, and the elements that are not zero, by their distance in bytes from
+  // the first. The last element is the last of them.
+  Footprint footprint = {};
+  std::vector<std::pair<int64_t, Number>> marks = {};
 };
 
 // The steps that a library refuses, and those that the worker leaves out.
@@ -70,13 +75,19 @@ class Story {
  private:
   bool play(Scene& scene);
   bool derive(Scene& scene);
+  void forge(Scene& scene);
   void change(Scene& scene);
   TensorView store(const Contents& contents);
 
   std::vector<std::unique_ptr<char[]>> memory_;
 };
 
-// A script's `index`th value counts up to this, and starts again.
+// Whether NumPy and Python's own numbers can hold the type.
+inline bool is_plain(const DType& dtype) {
+  return dtype.is_number() && !dtype.buffer_format.empty();
+}
+
+// A script's values count up to this, and start again.
 inline constexpr int kValuePeriod = 100;
 
 }  // namespace tensorsan::exporting

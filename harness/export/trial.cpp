@@ -24,9 +24,9 @@ struct Ending {
   std::string output;
 };
 
-// The user's own, and the current folder as the worker has it. Nothing of ours is preloaded.
-Lines plain_environment() {
-  Lines variables;
+// After the script's come the user's own, and the current folder as the worker has it. Nothing of
+// ours is preloaded.
+Lines plain_environment(Lines variables) {
   std::string path = "PYTHONPATH=" + fs::current_path().string();
   for (char** entry = environ; *entry != nullptr; ++entry) {
     if (std::string_view(*entry).starts_with("PYTHONPATH=")) {
@@ -39,9 +39,9 @@ Lines plain_environment() {
   return variables;
 }
 
-Ending run(const Lines& arguments) {
+Ending run(const Lines& arguments, const Lines& variables = {}) {
   const Descriptor output = memory_file();
-  const pid_t child = spawn({arguments, plain_environment()}, output.get());
+  const pid_t child = spawn({arguments, plain_environment(variables)}, output.get());
   const Stopwatch clock;
   int status = 0;
   while (waitpid(child, &status, WNOHANG) == 0) {
@@ -85,7 +85,7 @@ Trial try_script(const Script& script, const fs::path& path, const std::string& 
     if (script.language == Language::cpp) unlink(command[0].c_str());
   });
   while (trial.attempts < attempts && (trial.attempts == 0 || trial.failed > 0 || is_flaky)) {
-    const Ending ending = run(command);
+    const Ending ending = run(command, script.variables);
     ++trial.attempts;
     trial.passed = trial.passed && ending.status == 0;
     if (trial.failed == 0) {
@@ -98,10 +98,18 @@ Trial try_script(const Script& script, const fs::path& path, const std::string& 
 }
 
 std::string command_for(const Script& script, const fs::path& path) {
-  if (script.language == Language::python) return "python " + shell_quote(path.filename().string());
-  Lines words = compile_command("c++", script, path.filename(), "repro");
-  for (std::string& word : words) word = shell_quote(word);
-  return join(words, " ") + " && ./repro";
+  const auto line_of = [](Lines words) {
+    for (std::string& word : words) word = shell_quote(word);
+    return join(words, " ");
+  };
+  Lines start = script.variables;
+  if (script.language == Language::python) {
+    start.push_back(line_of({"python", path.filename()}));
+    return join(start, " ");
+  }
+  start.emplace_back("./repro");
+  return line_of(compile_command("c++", script, path.filename(), "repro")) + "\n" +
+         join(start, " ");
 }
 
 }  // namespace tensorsan::exporting

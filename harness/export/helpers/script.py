@@ -44,18 +44,29 @@ def reuse_freed_memory():
         [np.full(size, 0xA5, np.uint8) for _ in range(8)]
 
 
-def guarded(values, gap=0, guard="after"):
-    """A copy that has an unreadable page `gap` bytes before or after it."""
+def guarded_bytes(size, gap=0, guard="after"):
+    """Zeros that have an unreadable page `gap` bytes before or after them."""
     page = mmap.PAGESIZE
-    size = ((values.nbytes + gap) // page + 1) * page
-    memory = mmap.mmap(-1, page + size + page)
+    room = ((size + gap) // page + 1) * page
+    memory = mmap.mmap(-1, page + room + page, mmap.MAP_PRIVATE | 0x4000)  # MAP_NORESERVE
     start = ctypes.addressof(ctypes.c_char.from_buffer(memory))
-    for address in (start, start + page + size):
+    for address in (start, start + page + room):
         libc.mprotect(ctypes.c_void_p(address), page, 0)
-    offset = page + (gap if guard == "before" else size - gap - values.nbytes)
-    copy = np.ndarray(values.shape, values.dtype, memory, offset)
+    offset = page + (gap if guard == "before" else room - gap - size)
+    return np.ndarray(size, np.uint8, memory, offset)
+
+
+def guarded(values, gap, guard):
+    memory = guarded_bytes(values.nbytes, gap, guard)
+    copy = np.ndarray(values.shape, values.dtype, memoryview(memory))
     copy[...] = values
     return copy
+
+
+def make_unreadable(memory):
+    start = memory.ctypes.data // mmap.PAGESIZE * mmap.PAGESIZE
+    size = memory.ctypes.data + memory.size - start
+    libc.mprotect(ctypes.c_void_p(start), ctypes.c_size_t(size), 0)
 
 
 def read_only(source):
@@ -230,6 +241,33 @@ class ForeignDevice(Edited):
         return (7, 0)
 
 
+class Forged:
+    """A producer that sets the given fields. NumPy supplies the capsule and the deleter."""
+
+    arrays = []  # Shapes and strides must outlive the exports.
+
+    def __init__(self, memory, first, **fields):
+        self.memory, self.first = memory, memory.ctypes.data + first
+        self.fields = {"data": self.first - fields.get("byte_offset", 0), **fields}
+
+    def __dlpack__(self, max_version=None, **keywords):
+        if max_version and "version" in self.fields:
+            capsule = self.memory.__dlpack__(max_version=(1, 0))
+        elif self.fields.get("flags", 0) & 1 or self.fields.get("version", (1, 0))[0] != 1:
+            raise BufferError("a legacy capsule cannot say this")
+        else:
+            capsule = self.memory.__dlpack__()
+        managed = managed_in(capsule)
+        for name, value in self.fields.items():
+            if isinstance(value, list):
+                self.arrays.append(value := (ctypes.c_int64 * len(value))(*value))
+            setattr(managed if hasattr(managed, name) else managed.tensor, name, value)
+        return capsule
+
+    def __dlpack_device__(self):
+        return self.fields.get("device", (1, 0))
+
+
 def as_type(code, bits, lanes):
     def edit(capsule):
         tensor = managed_in(capsule).tensor
@@ -304,6 +342,33 @@ def bad_width(capsule):
 def vector_lanes(capsule):
     tensor = managed_in(capsule).tensor
     tensor.ndim, tensor.shape[0], tensor.lanes = 1, 1, 2
+
+
+def operand(dtype, shape, strides, gap, guard):
+    """Small whole numbers, with strides in elements. Whatever lies between them is NaN or -1."""
+    size = np.dtype(dtype).itemsize
+    reach = [(extent - 1) * stride * size for extent, stride in zip(shape, strides, strict=True)]
+    memory = guarded_bytes(0 if 0 in shape else sum(map(abs, reach)) + size, gap, guard)
+    memory[: 1 << 27] = 0xFF
+    first = 0 if 0 in shape else -sum(min(each, 0) for each in reach)
+    result = np.ndarray(shape, dtype, memory, first, [stride * size for stride in strides])
+    random = np.random.default_rng(result.size)
+    result[...] = random.choice([-2, -1, 1, 2], shape)
+    if result.dtype.kind == "c":
+        result.imag[...] = random.choice([-2, -1, 1, 2], shape)
+    return result
+
+
+def as_bfloat16(numbers):
+    """Turns an int16 operand into the bits of the same numbers."""
+    numbers[...] = numbers.astype(np.float32).view(np.int32) >> 16
+    return torch.from_numpy(numbers).view(torch.bfloat16)
+
+
+def changed_between(elements):
+    """How many bytes around an operand's elements are not as they were made."""
+    elements[...] = np.frombuffer(b"\xff" * elements.itemsize, elements.dtype)[0]
+    return int((elements.base[: 1 << 27] != 0xFF).sum())
 
 
 class Failing:
