@@ -196,7 +196,15 @@ class CheckWriter {
     const Kind kind = story_.finding.failure.kind;
     check.poisons = kind != Kind::crash || spell_.is_careful;
     if (story_.climax() == nullptr || story_.finding.program.is_threaded()) return;
-    if (kind != Kind::crash && can_state_values()) return values();
+    // Ours ends such a struct at a guard page. NumPy's is whole, so reading on shows as acceptance.
+    const bool is_forged = scene().step.name() == "forge";
+    if (is_forged ? RawDescriptor(scene().step).has_newer_major()
+                  : contains(scene().subject.quirks, "newer-major")) {
+      return must_refuse();
+    }
+    if ((kind != Kind::crash && can_state_values()) ||
+        (is_forged && !scene().marks.empty() && !scene().result.view))
+      values();
   }
 
   Check check;

@@ -9,6 +9,7 @@ namespace tensorsan::exporting {
 namespace {
 
 constexpr int64_t kFirstTableRule = 69;
+constexpr int64_t kTableLifetimeRule = 12;
 
 std::string_view probe_for(int64_t rule, bool exports) {
   // $x is the producer, $new a versioned export of it, and $take imports `source`.
@@ -44,7 +45,7 @@ std::string_view probe_for(int64_t rule, bool exports) {
        R"(    expect("it is refused", raised_by(lambda: $take) is not None, True))"}};
   const auto found = rules.find(rule == 20 ? 19 : rule == 40 ? 39 : rule);
   if (found != rules.end()) return found->second;
-  if (rule >= kFirstTableRule) {
+  if (rule >= kFirstTableRule || rule == kTableLifetimeRule) {
     throw Unsupported{"it goes through the C exchange table, which a script cannot call"};
   }
   // The other rules give only notes, so the fault lies in the exchange itself.

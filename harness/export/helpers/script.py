@@ -311,9 +311,7 @@ def newer_minor(capsule):
 
 
 def newer_major(capsule):
-    managed = managed_in(capsule)
-    managed.version = (2, 0)
-    ctypes.memset(ctypes.byref(managed.tensor), 0x5A, 48)  # Version 2 may keep anything here.
+    managed_in(capsule).version = (2, 0)
 
 
 def unknown_flags(capsule):
