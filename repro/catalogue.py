@@ -82,7 +82,9 @@ def load_bug(folder: Path) -> Bug:
         cases += [Case(False, **case) for case in table.pop("passes", [])]
         bug = Bug(folder, tuple(cases), **table)
         re.compile(bug.signature)
-    except (TypeError, re.error) as error:
+        for template in (bug.search, *(case.library + case.options for case in cases)):
+            template.format(prefix="", build="", folder="", library="")
+    except (TypeError, LookupError, ValueError, re.error) as error:
         raise BadInput(f"{path}: {error}") from error
     if not any(case.fails for case in cases):
         raise BadInput(f"{path}: it needs a [[fails]] table")

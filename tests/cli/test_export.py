@@ -1,0 +1,163 @@
+"""Exported scripts fail without tensorsan where the fault is, and pass where it is not."""
+
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+
+from driver import BUILD, LIBRARIES, ROOT, environment, tensorsan, write_program
+
+pytest.importorskip("numpy", reason="exported scripts use NumPy")
+
+IMPORTED = "t0 = create native shape=2x3; t1 = share t0 to=planted"
+# A program for each kind of check.
+PLANTED = {
+    "import_deletes_early": f"{IMPORTED}; drop t0",
+    "import_never_deletes": IMPORTED,
+    "deleter_leaks_struct": IMPORTED,
+    "type_refcount_leak": IMPORTED,
+    "deleter_without_gil": f"{IMPORTED}; t2 = share t1 to=native; drop t1; drop t2 how=nogil",
+    "destructor_clears_exception": f"{IMPORTED}; t2 = export t1; drop t2 how=raising",
+    "copied_flag_missing": f"{IMPORTED}; t2 = export t1 copy=yes",
+    "deleter_after_shutdown": f"{IMPORTED}; t2 = share t1 to=native; exit",
+    "read_only_lost_on_import": "t0 = create native readonly=yes; t1 = share t0 to=planted",
+    "null_strides_column_major": (
+        "t0 = create native shape=2x3; t1 = craft t0 quirk=null-strides; t2 = share t1 to=planted"
+    ),
+    "producer_error_replaced": "t0 = create native; probe t0 to=planted rule=58",
+    "stride_in_32_bits": "t0 = forge planted shape=2 strides=2147483648",
+    "extent_in_32_bits": "t0 = forge planted shape=4294967296 strides=0",
+}
+# Wraps the example library, and plants one fault in it.
+C_LIBRARY = """
+#include <dlfcn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <tensorsan/library.h>
+static TensorsanLibrary inner, outer;
+static int has(const char* fault) { return !strcmp(getenv("PLANTED_FAULT"), fault); }
+static void* from_dlpack(DLManagedTensorVersioned* managed) {
+  if (has("offset_ignored")) managed->dl_tensor.byte_offset = 0;
+  if (has("never_deletes")) managed->deleter = 0;
+  return inner.from_dlpack(managed);
+}
+const TensorsanLibrary* tensorsan_library() {
+  void* entry = dlsym(dlopen(INNER, RTLD_NOW), "tensorsan_library");
+  outer = inner = *((decltype(&tensorsan_library))entry)();
+  outer.name = "wrapped";
+  outer.from_dlpack = from_dlpack;
+  return &outer;
+}
+"""
+
+
+def export(folder, program, *more, fault=""):
+    done = tensorsan(folder, "export", program, "--attempts", 1, *more, fault=fault)
+    assert done.status == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def statuses(folder, faults, name="program_repro.md"):
+    """Follows the report's own instructions, with and without the fault."""
+    *build, run = re.search(r"```sh\n(.*?)\n```", (folder / name).read_text(), re.S)[1].split("\n")
+    for line in build:
+        compiler = f"{compiler_path()} -isystem {BUILD}/lib/tensorsan/include"
+        subprocess.run(line.replace("c++", compiler, 1), shell=True, cwd=folder, check=True)
+    run = run.replace("python ", f"{sys.executable} ")
+    return [
+        subprocess.run(run, shell=True, cwd=folder, env=environment(fault)).returncode
+        for fault in faults
+    ]
+
+
+def compiler_path():
+    return re.search(r"^CMAKE_CXX_COMPILER:\w+=(.*)", (BUILD / "CMakeCache.txt").read_text(), re.M)[
+        1
+    ]
+
+
+@pytest.mark.parametrize("fault", PLANTED)
+def test_script_shows_a_planted_fault_and_passes_on_its_twin(tmp_path, fault):
+    program = write_program(tmp_path, "with planted", *PLANTED[fault].split("; "))
+    assert "\nConfirmed: " in export(tmp_path, program, fault=fault)
+    assert statuses(tmp_path, [""]) == [0]
+    assert "tensorsan" not in (tmp_path / "program_repro.py").read_text()
+
+
+@pytest.mark.parametrize(
+    "name", ["torch-resize-after-export", "torch-pack-hook-raises", "torch-negative-bit-export"]
+)
+def test_pinned_finding_is_confirmed_by_a_short_script(tmp_path, name):
+    if not pytest.importorskip("torch").__version__.startswith("2.14."):
+        pytest.skip("the expected bugs are PyTorch 2.14's")
+    output = export(tmp_path, ROOT / "repro" / name / "program.tsn", "--out", tmp_path)
+    assert "\nConfirmed: " in output
+    script = (tmp_path / "program_repro.py").read_text()
+    assert len(script.splitlines()) < 60
+    report = (tmp_path / "program_repro.md").read_text()
+    for part in (script, "## Expected", "## Actual", "1 times of 1", "- torch 2.14."):
+        assert part in report
+
+
+@pytest.mark.skipif("TENSORSAN_ALL_FAULTS" not in os.environ, reason="set TENSORSAN_ALL_FAULTS=1")
+@pytest.mark.parametrize("search", ["run", "check torch", "fuzz dlpack --target torch"])
+def test_every_single_threaded_pinned_finding_is_confirmed(tmp_path, search):
+    done = tensorsan(tmp_path, *search.split(), "--seed", 1, "--programs", 30000)
+    programs = [done.reproducer(finding) for finding in done.findings]
+    programs = [program for program in programs if " on=" not in program.read_text()]
+    assert programs != []
+    assert [each for each in programs if "\nConfirmed: " not in export(tmp_path, each)] == []
+
+
+def test_adapter_file_goes_into_the_script(tmp_path):
+    source = (ROOT / "examples/adapter/producer_only.py").read_text()
+    adapter = tmp_path / "program.py"
+    adapter.write_text(source.replace("return array.tolist()", "return array.T.tolist()"))
+    steps = ("with program.py", "t0 = create producer_only shape=2x2", "read t0")
+    assert "\nConfirmed: " in export(tmp_path, write_program(tmp_path, *steps))
+    adapter.unlink()
+    assert statuses(tmp_path, [""]) == [10]
+
+
+@pytest.mark.parametrize(
+    ("fault", "step"),
+    [("offset_ignored", "t0 = forge wrapped shape=3 byte_offset=4"), ("never_deletes", "")],
+)
+def test_c_library_is_exported_as_cpp(tmp_path, fault, step):
+    (tmp_path / "wrapped.cpp").write_text(C_LIBRARY)
+    flags = [f"-I{ROOT}/include", f"-I{BUILD}/lib/tensorsan/include", "-shared", "-fPIC"]
+    flags += [f'-DINNER="{LIBRARIES}/libexample_library.so"', "wrapped.cpp", "-o", "wrapped.so"]
+    subprocess.run([compiler_path(), *flags], cwd=tmp_path, check=True)
+    steps = [step] if step else ["t0 = create native", "t1 = flip t0", "t2 = share t1 to=wrapped"]
+    program = write_program(tmp_path, "with ./wrapped.so", *steps)
+    assert "\nConfirmed: " in export(tmp_path, program, fault=fault)
+    assert statuses(tmp_path, [fault, ""]) == [10, 0]
+
+
+def test_script_that_shows_nothing_is_not_confirmed(tmp_path):
+    # This library goes wrong only in tensorsan's worker.
+    (tmp_path / "shy.py").write_text(
+        "import os, sys\n"
+        "os.environ['PLANTED_FAULT'] = 'import_never_deletes' * ('tensorsan' in sys.modules)\n"
+        "from planted import from_dlpack\n"
+    )
+    program = write_program(tmp_path, "with shy", "t0 = create native", "t1 = share t0 to=shy")
+    assert "\nNot confirmed: " in export(tmp_path, program)
+    assert "**Not confirmed: " in (tmp_path / "program_repro.md").read_text()
+
+
+def test_finding_that_no_script_can_show_still_gets_a_report(tmp_path):
+    steps = ("with planted", *IMPORTED.split("; "), "probe t1 to=native rule=76")
+    output = export(tmp_path, write_program(tmp_path, *steps), fault="exchange_allocator_silent")
+    assert "No standalone script was written: it goes through the C exchange table" in output
+    assert "probe t1 to=native rule=76" in (tmp_path / "program_repro.md").read_text()
+    assert not (tmp_path / "program_repro.py").exists()
+
+
+def test_program_that_does_not_fail_exits_2(tmp_path):
+    done = tensorsan(tmp_path, "export", write_program(tmp_path, "t0 = create native"))
+    assert done.status == 2
+    assert "nothing to export" in done.stderr
+    assert list(tmp_path.glob("*_repro*")) == []

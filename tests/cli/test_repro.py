@@ -1,0 +1,93 @@
+"""The catalogue of real bugs, and the command that prints its table."""
+
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from driver import BUILD, ROOT, environment, write_program
+
+FOLDERS = sorted(path.parent for path in ROOT.glob("repro/*/bug.toml"))
+TWIN = """import os
+os.environ["PLANTED_FAULT"] = {fault!r}
+import planted
+from tensorsan import Adapter
+class Twin(Adapter):
+    name = "twin"
+    def from_dlpack(self, source, copy):
+        return planted.from_dlpack(source, copy=copy)
+"""
+
+
+def table(folder, *arguments):
+    places = ["--build", BUILD, "--environments", BUILD.parent / "versions", "--out", folder]
+    command = [sys.executable, ROOT / "repro/table.py", *places, *arguments]
+    return subprocess.run(command, env=environment(), capture_output=True, text=True)
+
+
+def rows(done):
+    return [[cell.strip() for cell in line.split("|")[1:-1]] for line in done.stdout.splitlines()][
+        2:
+    ]
+
+
+@pytest.fixture
+def sample(tmp_path):
+    """A catalogue whose one bug is the stored sample of format 1."""
+    folder = tmp_path / "catalogue/sample"
+    folder.mkdir(parents=True)
+    shutil.copy(ROOT / "tests/formats/bug-1.toml", folder / "bug.toml")
+    (folder / "faulty.py").write_text(TWIN.format(fault="import_never_deletes"))
+    (folder / "corrected.py").write_text(TWIN.format(fault=""))
+    write_program(folder, "with faulty.py", "t0 = create native", "t1 = share t0 to=twin")
+    return folder
+
+
+@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+def test_folder_is_complete(folder):
+    assert (folder / "README.md").read_text().startswith("# ")
+    assert "\ntensorsan 1\n" in (folder / "program.tsn").read_text()
+
+
+def test_twins_and_one_real_pair_are_as_the_catalogue_says(tmp_path):
+    done = table(tmp_path, "--ci", "--only", "replay")
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert {row[3].split()[0] for row in rows(done)} >= {"fails", "passes"}
+    if skipped := [f"{row[1]} was {row[3]}" for row in rows(done) if "skipped" in row[3]]:
+        pytest.skip("; ".join(skipped))
+
+
+def test_format_1_is_replayed_and_rediscovered(tmp_path, sample):
+    done = table(tmp_path, "--catalogue", sample.parent, "--brief", "0.5", "Z")
+    assert done.returncode == 0, done.stdout + done.stderr
+    faulty, corrected = rows(done)
+    assert faulty[:4] == ["Z: sample (model)", "faulty twin", "yes", "fails 10/10"]
+    assert faulty[4].startswith("found in")
+    assert corrected[3] == "passes"
+    assert corrected[4].startswith("not in")
+
+
+def test_bug_on_the_wrong_side_fails_the_table(tmp_path, sample):
+    shutil.copy(sample / "faulty.py", sample / "corrected.py")
+    done = table(tmp_path, "--catalogue", sample.parent, "--only", "replay")
+    assert done.returncode == 1
+    assert [row[3] for row in rows(done)] == ["fails 10/10", "UNEXPECTED: fails 10/10"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("format = 1", "format = 2", "format = 1"),
+        ("model =", "modle =", "modle"),
+        ('"pinned"', '"nowhere"', "does not list nowhere"),
+        ("{folder}/faulty", "{foldre}/faulty", "foldre"),
+        ("[[fails]]", "[[fails]", "bug.toml"),
+    ],
+)
+def test_mistake_in_a_bug_file_exits_2(tmp_path, sample, old, new, cause):
+    path = sample / "bug.toml"
+    path.write_text(path.read_text().replace(old, new))
+    done = table(tmp_path, "--catalogue", sample.parent)
+    assert done.returncode == 2
+    assert cause in done.stderr
