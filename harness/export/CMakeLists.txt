@@ -1,4 +1,4 @@
-tensorsan_part(export . supervisor oracle)
+tensorsan_part(export "${CMAKE_CURRENT_SOURCE_DIR}" supervisor gemm)
 set_source_files_properties(trial.cpp PROPERTIES COMPILE_DEFINITIONS
   "TENSORSAN_COMPILER=\"${CMAKE_CXX_COMPILER}\"")
 target_link_libraries(tensorsan PRIVATE tensorsan_export)

@@ -97,16 +97,19 @@ std::string heading(const Finding& finding, std::string_view marker) {
 
 Export export_script(Zygote& zygote, const Finding& finding, const std::filesystem::path& stem,
                      int attempts) {
+  const std::string python = launch_for({zygote.setup.python, Sanitizer::none}).arguments[0];
   std::vector<Script> drafts;
   try {
     if (finding.program.steps.size() > kMostSteps) {
       throw Unsupported{"it is too long; `tensorsan minimize` shortens it"};
     }
-    drafts = drafts_for(finding, zygote.hello, find_setbacks(zygote, finding));
+    drafts = finding.program.backends().empty()
+                 ? drafts_for(finding, zygote.hello, find_setbacks(zygote, finding))
+                 : product_scripts(finding, zygote.hello, zygote.setup, python);
   } catch (const Unsupported& unsupported) {
     return {std::nullopt, {}, {}, unsupported.reason};
   }
-  const std::string python = launch_for({zygote.setup.python, Sanitizer::none}).arguments[0];
+
   const bool is_flaky = finding.reproduced < finding.attempts;
   std::optional<Export> first;
   for (const Script& draft : drafts) {

@@ -2,6 +2,7 @@
 
 #include "export/source.hpp"
 #include "export/story.hpp"
+#include "supervisor/installation.hpp"
 
 // The writers of whole scripts. Each throws Unsupported.
 namespace tensorsan::exporting {
@@ -11,6 +12,10 @@ Script python_script(const Story& story, bool careful);
 // Whether the steps use a C library, which only library_script can call.
 bool uses_c_library(const Story& story);
 Script library_script(const Story& story, bool careful);
+
+// For a `multiply` step, shortest first.
+std::vector<Script> product_scripts(const Finding& finding, const Hello& environment,
+                                    const Setup& setup, const std::string& python);
 
 // How often a script runs threaded steps, and a sentence that says so.
 inline constexpr int kRaces = 2000;

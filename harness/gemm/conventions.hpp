@@ -1,0 +1,16 @@
+#pragma once
+
+#include "gemm/backend.hpp"
+
+namespace tensorsan::gemm {
+
+// For one of kTensorBackends. A BLAS's depend on the library.
+inline Conventions conventions_of(std::string_view backend) {
+  Conventions conventions;
+  conventions.any_strides = conventions.row_major = backend != "eigen";
+  conventions.negative_strides = backend == "numpy";
+  conventions.conjugates = backend == "torch" || backend == "aten";
+  return conventions;
+}
+
+}  // namespace tensorsan::gemm
