@@ -5,6 +5,7 @@
 #include <map>
 
 #include "gemm/blas_library.hpp"
+#include "gemm/conventions.hpp"
 #include "gemm/kernel_families.hpp"
 #include "oracle/sanitizer.hpp"
 #include "support/error.hpp"
@@ -130,10 +131,7 @@ std::unique_ptr<gemm::Backend> make_tensor_backend(const std::string& name, cons
     backend->kernel_owner = word("kernel_owner");
     backend->kernels = word("kernels");
   }
-  gemm::Conventions& conventions = backend->conventions;
-  conventions.any_strides = conventions.row_major = name != "eigen";
-  conventions.negative_strides = name == "numpy";
-  conventions.conjugates = backend->info.library == "torch";
+  backend->conventions = gemm::conventions_of(name);
   return backend;
 }
 
