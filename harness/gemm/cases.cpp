@@ -13,7 +13,12 @@ using namespace product;
 constexpr std::array kSides = {kM, kN, kK};
 // In the units of cost_of(), which are about nanoseconds. A case that costs ten times this is kept
 // one time in ten, so that small and large cases get like shares of the time.
-constexpr double kCheapCost = 30000;
+constexpr double kCheapCost = 10000;
+constexpr double kThreadsCost = 3e7;
+constexpr double kPageCost = 8000;
+constexpr int64_t kWideStride = 8192;
+constexpr std::array kStrides = {of_operand(kPad, 0), of_operand(kInc, 0), of_operand(kPad, 1),
+                                 of_operand(kInc, 1), of_operand(kPad, 2), of_operand(kInc, 2)};
 
 // Tiles and blocks are powers of two, or a small odd number times one.
 int64_t near_tile_edge(Random& random, int64_t longest) {
@@ -44,14 +49,14 @@ int64_t huge_stride(Random& random) {
 }
 
 int64_t any_pad(Random& random) {
-  if (random.one_in(100)) return huge_stride(random);
+  if (random.one_in(30)) return huge_stride(random);
   if (random.one_in(12))
     return random.one_in(2) ? near_tile_edge(random, 4096) : random.between(-8, -1);
   return random.one_in(2) ? 0 : random.between(1, 9);
 }
 
 int64_t any_increment(Random& random) {
-  if (random.one_in(200)) return huge_stride(random) * random.pick({1, -1});
+  if (random.one_in(60)) return huge_stride(random) * random.pick({1, -1});
   return random.one_in(3) ? random.pick({-1, -1, 2, 2, -2, 3, -3, 0, 17}) : 1;
 }
 
@@ -73,7 +78,7 @@ void redraw(Step& step, int at, Random& random) {
       value = random.one_in(20) ? near_tile_edge(random, 256) : random.between(1, 5);
       break;
     case kThreads:
-      value = random.one_in(30) ? random.between(2, parameter.high) : 1;
+      value = random.one_in(2) ? random.between(2, 4) : 1;
       break;
     case kCalls:
       value = random.one_in(4) ? 2 : 1;
@@ -112,7 +117,7 @@ double cost_of(const Step& step, bool is_quick) {
   const auto [m, n, k] =
       std::tuple(double(arguments[kM]), double(arguments[kN]), double(arguments[kK]));
   const double cost =
-      2 * (m * k + k * n + m * n) * double(arguments[kBatch]) + work_of(step) / (is_quick ? 8 : 1);
+      (m * k + k * n + m * n) * double(arguments[kBatch]) + work_of(step) / (is_quick ? 16 : 1);
   // The others take far longer to call, whatever the size.
   return is_quick ? cost : cost / 8;
 }
@@ -130,18 +135,36 @@ void tie_sides(Step& step) {
   }
 }
 
-// Shrinks it if it is not worth its time.
+// Each line of such an operand lies in a page of its own, which must be mapped and given back.
+double cost_of_wide_strides(const Step& step) {
+  const auto& arguments = step.arguments;
+  const auto lines = double(std::max({arguments[kM], arguments[kN], arguments[kK]}) * arguments[kBatch]);
+  double cost = 0;
+  for (const int at : kStrides) cost += std::abs(arguments[at]) > kWideStride ? kPageCost * (lines + 4) : 0;
+  return cost;
+}
+
+// Takes from it what is not worth its time.
 void tame(Step& step, bool is_quick, Random& random) {
   auto& arguments = step.arguments;
   // No healthy call may last long enough to pass for a hang.
   const double most_work = is_quick ? 1 << 28 : 1 << 24;
   const double most_cost = kCheapCost * double(1 << 20) / double(random.between(1, 1 << 20));
-  for (tie_sides(step); work_of(step) > most_work || cost_of(step, is_quick) > most_cost;
-       tie_sides(step)) {
+  const auto is_too_large = [&] {
+    tie_sides(step);
+    return work_of(step) > most_work || cost_of(step, is_quick) > most_cost;
+  };
+  while (is_too_large()) {
     for (const Argument side : {kM, kN, kK, kBatch}) {
-      if (arguments[side] > 32 || random.one_in(4))
+      if (arguments[side] > 32 || random.one_in(4)) {
         arguments[side] = random.between(1, side == kBatch ? 3 : 32);
+      }
     }
+  }
+  if (kThreadsCost > most_cost) arguments[kThreads] = 1;
+  if (cost_of_wide_strides(step) <= most_cost) return;
+  for (const int at : kStrides) {
+    if (std::abs(arguments[at]) > kWideStride) arguments[at] = random.between(1, 4);
   }
 }
 

@@ -106,8 +106,9 @@ class Planner {
     return is_allowed && role != kC && !is_narrow(*plan_.dtype);
   }
 
-  int64_t increment_of(Role role) const {
-    const int64_t longest = conventions_.longest_stride;
+  int64_t increment_of(Role role, int64_t length) const {
+    // BLAS counts along a vector in its own integers, so the whole vector must be within them.
+    const int64_t longest = conventions_.longest_stride / (length + 1);
     const int64_t increment = std::clamp(of(role, kInc), -longest, longest);
     if (increment == 0) return may_overlap(role) ? 0 : 1;
     return conventions_.negative_strides ? increment : std::abs(increment);
@@ -135,7 +136,7 @@ class Planner {
     matrix.conjugated = conventions_.conjugates && is_plain && of(role, kTrans) == kConjugated &&
                         role != kC && (conventions_.any_strides || role == kA || !is_vector);
     if (is_vector) {
-      matrix.leading = increment_of(role);
+      matrix.leading = increment_of(role, rows * columns);
       (role == kA ? matrix.column_stride : matrix.row_stride) = matrix.leading;
     } else if (!choose_strides(role, matrix)) {
       return false;
@@ -164,7 +165,7 @@ class Planner {
     if (place == kMiddle || place == kInner) {
       std::rotate(axes.begin() + (place == kMiddle ? 1 : 0), axes.begin() + 2, axes.end());
     }
-    *axes[0].first = increment_of(role);
+    *axes[0].first = increment_of(role, axes[0].second);
     *axes[1].first = std::max<int64_t>(std::abs(*axes[0].first) * axes[0].second + pad, 0);
     if (*axes[1].first > kWidestOperand) return false;
     *axes[2].first = *axes[1].first * axes[1].second;

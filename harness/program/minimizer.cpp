@@ -15,6 +15,7 @@ namespace {
 // The runtime that is trusted to be correct: with it in place, the blame is the other side's.
 constexpr std::string_view kReferenceRuntime = "native";
 constexpr int kAllocationsToTry = 256;
+constexpr size_t kShortestRun = 4;
 
 // Values simpler than `value`, simplest first. The default is simplest of all.
 std::vector<int64_t> simpler_values(const Parameter& parameter, int64_t value) {
@@ -77,6 +78,13 @@ std::vector<Step> simpler_steps(const Step& step) {
       variant().arguments[i] = step.operation->parameters[i].fallback;
     }
     for (Step& simpler : simpler_descriptors(step)) steps.push_back(std::move(simpler));
+  }
+  // A try that fails costs a new process, so long lists of arguments are reset in runs first.
+  for (size_t run = step.arguments.size() / 2; run >= kShortestRun; run /= 2) {
+    for (size_t end = step.arguments.size(); end >= run; end -= run) {
+      Step& reset = variant();
+      for (size_t i = end - run; i < end; ++i) reset.arguments[i] = step.operation->parameters[i].fallback;
+    }
   }
   for (size_t i = 0; i < step.arguments.size(); ++i) {
     for (const int64_t value : simpler_values(step.operation->parameters[i], step.arguments[i])) {
