@@ -168,7 +168,8 @@ class BlasBackend : public Backend {
   BlasBackend(const std::string& path, const std::string& family) : library_(path, family) {
     info.name = "blas";
     info.library = kernel_owner = library_.name;
-    info.abilities.emplace("quick");
+    // One that we do not know may be three plain loops.
+    if (!library_.version.empty()) info.abilities.emplace("quick");
     version = library_.version;
     kernels = library_.kernels;
     conventions.row_major = false;

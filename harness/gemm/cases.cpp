@@ -138,9 +138,11 @@ void tie_sides(Step& step) {
 // Each line of such an operand lies in a page of its own, which must be mapped and given back.
 double cost_of_wide_strides(const Step& step) {
   const auto& arguments = step.arguments;
-  const auto lines = double(std::max({arguments[kM], arguments[kN], arguments[kK]}) * arguments[kBatch]);
+  const auto lines =
+      double(std::max({arguments[kM], arguments[kN], arguments[kK]}) * arguments[kBatch]);
   double cost = 0;
-  for (const int at : kStrides) cost += std::abs(arguments[at]) > kWideStride ? kPageCost * (lines + 4) : 0;
+  for (const int at : kStrides)
+    cost += std::abs(arguments[at]) > kWideStride ? kPageCost * (lines + 4) : 0;
   return cost;
 }
 
@@ -148,7 +150,7 @@ double cost_of_wide_strides(const Step& step) {
 void tame(Step& step, bool is_quick, Random& random) {
   auto& arguments = step.arguments;
   // No healthy call may last long enough to pass for a hang.
-  const double most_work = is_quick ? 1 << 28 : 1 << 24;
+  const double most_work = is_quick ? 1 << 28 : 1 << 25;
   const double most_cost = kCheapCost * double(1 << 20) / double(random.between(1, 1 << 20));
   const auto is_too_large = [&] {
     tie_sides(step);
