@@ -1,7 +1,7 @@
 #pragma once
 
+#include <map>
 #include <string>
-#include <vector>
 
 #include "bridges/product.hpp"
 #include "program/runtime_info.hpp"
@@ -17,6 +17,8 @@ struct Conventions {
   bool skips_factors_if_alpha_is_zero = false;
   bool aligns_complex_as_real = false;
   int64_t longest_stride = INT64_MAX;
+  // What the library calls a routine, where several of ours are one function of its own.
+  std::map<std::string, std::string, std::less<>> names;
 };
 
 class Backend {

@@ -81,6 +81,12 @@ void copy_line(char* to, int64_t stride, int64_t count, int size, const char* pa
   }
 }
 
+// As far again as the operand is long, for a kernel that walks it the wrong way.
+int64_t reach_of(int64_t size) {
+  constexpr int64_t kNear = 1 << 16;
+  return (std::min(size, Arena::kGuardSize / 2) / kNear + 2) * kNear;
+}
+
 struct Axis {
   int64_t stride, extent;
 };
@@ -98,10 +104,12 @@ std::array<Axis, 3> axes_of(const Matrix& matrix) {
 
 }  // namespace
 
-bool Operand::place(Plan& plan, int64_t slack) {
+int64_t Operand::reach() const { return reach_of(size()); }
+
+bool Operand::place(Plan& plan, bool is_spared) {
   Matrix& theirs = plan.matrix(role_);
   const int size = plan.dtype->size;
-  const int64_t gap = plan.offsets[role_] + slack;
+  const int64_t gap = plan.offsets[role_] + (is_spared ? reach_of(theirs.span * size) : 0);
   plan_ = &plan;
   begin_ = plan.guards_before ? gap : Arena::kSize - gap - theirs.span * size;
   end_ = begin_ + theirs.span * size;
@@ -224,7 +232,7 @@ std::optional<int64_t> Operand::find_stray_write() {
 }
 
 void Operand::finish() const {
-  if (size() > kLongestRun) arena_.release(begin_, end_);
+  if (size() > kLongestRun) arena_.release(std::max<int64_t>(begin_ - reach(), 0), end_ + reach());
 }
 
 std::optional<int64_t> Operand::locate(uintptr_t address) const {

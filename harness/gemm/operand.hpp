@@ -16,9 +16,9 @@ class Operand {
  public:
   explicit Operand(Role role) : role_(role), arena_(role == kC) {}
 
-  // Points the plan's matrix at memory, `slack` bytes further from the guard page than it asks.
-  // False if the elements are too scattered to be laid out.
-  bool place(Plan& plan, int64_t slack);
+  // Points the plan's matrix at memory; if `is_spared`, reach() further from the guard page than it
+  // asks. False if the elements are too scattered to be laid out.
+  bool place(Plan& plan, bool is_spared);
   void fill();
   // The first byte around the elements that has changed, counted from the operand's lowest. It
   // spoils the elements.
@@ -28,6 +28,8 @@ class Operand {
   // Where `address` is, counted from the operand's lowest byte, if it is in its arena or guards.
   std::optional<int64_t> locate(uintptr_t address) const;
   int64_t size() const { return end_ - begin_; }
+  // A stray access within this many bytes is put down to this operand.
+  int64_t reach() const;
   // The matrix in our own mapping.
   const Matrix& matrix() const { return matrix_; }
   Band stored() const { return stored_; }

@@ -10,7 +10,7 @@ using namespace product;
 
 constexpr int64_t kMostOperandBytes = int64_t{1} << 27;
 constexpr double kMostMultiplications = 1 << 30;
-constexpr int64_t kHugeStride = 1 << 24;
+constexpr int64_t kHugeBytes = 1 << 30;
 // In the order of the step's words.
 constexpr int kAlphas[][2] = {{1, 0}, {0, 0}, {-1, 0}, {2, 0}, {1, 1}};
 constexpr int kBetas[][2] = {{0, 0}, {1, 0}, {-1, 0}, {2, 0}, {1, 1}};
@@ -35,6 +35,7 @@ class Planner {
   std::optional<Plan> plan() {
     plan_.routine = &kRoutines[arguments_[kRoutine]];
     plan_.dtype = dtype_at(arguments_[kDType]);
+    plan_.name = routine_name();
     plan_.guards_before = arguments_[kGuard] != 0;
     plan_.calls = int(arguments_[kCalls]);
     plan_.fill = int(arguments_[kFill]);
@@ -63,6 +64,15 @@ class Planner {
  private:
   bool is_complex() const { return plan_.dtype->encoding == Encoding::complex; }
   int64_t of(Role role, Argument argument) const { return arguments_[of_operand(argument, role)]; }
+
+  std::string routine_name() const {
+    const std::string_view name = plan_.routine->name;
+    const std::string_view letters = plan_.routine->is_blas ? "sdcz" : "";
+    const auto renamed = conventions_.names.find(name);
+    if (renamed != conventions_.names.end()) return renamed->second;
+    return std::string(letters.substr(std::min<size_t>(arguments_[kDType], letters.size()), 1))
+        .append(name);
+  }
 
   void choose_sizes() {
     const Routine& routine = *plan_.routine;
@@ -211,13 +221,6 @@ std::string_view Plan::name_of(Role role) const {
   return (routine->form == Form::vector ? Names{"A", "x", "y"} : Names{"A", "B", "C"})[role];
 }
 
-std::string Plan::routine_name() const {
-  const auto position =
-      size_t(std::ranges::find(kProductDTypes, dtype->name) - kProductDTypes.begin());
-  const std::string_view letters = routine->is_blas ? "sdcz" : "";
-  return std::string(letters.substr(std::min(position, letters.size()), 1)).append(routine->name);
-}
-
 std::vector<std::string_view> Plan::traits() const {
   std::vector<std::string_view> found;
   const auto add_if = [&](bool holds, std::string_view trait) {
@@ -230,9 +233,14 @@ std::vector<std::string_view> Plan::traits() const {
   add_if(product.threads > 1, "multi-threaded");
   add_if(product.alpha[0] == 0, "alpha-zero");
   add_if(product.m == 0 || product.n == 0 || product.k == 0 || product.batches == 0, "empty");
-  add_if(any([](const Matrix& one) { return one.lowest < 0; }), "negative-stride");
   add_if(any([](const Matrix& one) {
-           return std::max(std::abs(one.row_stride), std::abs(one.column_stride)) >= kHugeStride;
+           return one.row_stride < 0 || one.column_stride < 0 || one.batch_stride < 0;
+         }),
+         "negative-stride");
+  add_if(any([&](const Matrix& one) {
+           return std::max({std::abs(one.row_stride) * one.rows,
+                            std::abs(one.column_stride) * one.columns, one.span}) >=
+                  kHugeBytes / dtype->size;
          }),
          "huge-stride");
   add_if(!routine->is_blas && any([](const Matrix& one) { return one.conjugated; }) &&

@@ -20,6 +20,7 @@ struct Plan {
   Product product;
   const Routine* routine;
   const DType* dtype;
+  std::string name;                // As the library calls the routine, such as "zgemv".
   std::array<int64_t, 3> offsets;  // Bytes between each operand and its guard page.
   bool guards_before;
   bool factors_are_unread;
@@ -32,8 +33,6 @@ struct Plan {
   // In Form::own_square, B is a view of A.
   bool has_memory(Role role) const { return role != kB || routine->form != Form::own_square; }
   std::string_view name_of(Role role) const;
-  // As the library calls it, such as "zgemv".
-  std::string routine_name() const;
   // The circumstances that a simpler step would not have.
   std::vector<std::string_view> traits() const;
 };

@@ -17,7 +17,7 @@ Verdict Trial::run(Backend& backend, Plan& plan, unsigned spared) {
   for (const Role role : {kA, kB, kC}) {
     if (!plan.has_memory(role)) {
       plan.product.b.data = plan.product.a.data;
-    } else if (!operands_[role].place(plan, (spared >> role & 1) != 0 ? kNear : 0)) {
+    } else if (!operands_[role].place(plan, (spared >> role & 1) != 0)) {
       return {{}, "its elements are too scattered"};
     }
   }
@@ -25,7 +25,6 @@ Verdict Trial::run(Backend& backend, Plan& plan, unsigned spared) {
     if (plan.has_memory(role)) operands_[role].fill();
   }
   reference_.expect(plan);
-  name_ = plan.routine_name();
   running_ = &plan;
   Verdict verdict = call_and_judge(backend, 1);
   for (int call = 2; call <= plan.calls && !verdict.objection && verdict.refusal.empty(); ++call) {
@@ -45,7 +44,7 @@ Verdict Trial::call_and_judge(Backend& backend, int call) {
   }
   if (const auto wrong = reference_.difference()) {
     Objection objection = {Kind::wrong_value, call == 1 ? "wrong-product" : "unrepeatable", {}};
-    print_to(objection.title, "%s %s: %s", name_.c_str(),
+    print_to(objection.title, "%s %s: %s", running_->name.c_str(),
              call == 1 ? "gave a wrong result" : "was right at first, but not on a repeat",
              wrong->c_str());
     return {objection, {}};
@@ -65,7 +64,7 @@ Objection Trial::stray_access(Role role, int64_t offset, bool is_write) const {
     print_to(objection.title,
              role == kC ? "%s wrote between the elements of %s, at byte %" PRId64
                         : "%s wrote to its input %s, at byte %" PRId64,
-             name_.c_str(), name.c_str(), offset);
+             running_->name.c_str(), name.c_str(), offset);
     print_to(objection.trait, "within-%c", letter);
     return objection;
   }
@@ -73,10 +72,16 @@ Objection Trial::stray_access(Role role, int64_t offset, bool is_write) const {
   const DType& dtype = *running_->dtype;
   const int64_t unit = dtype.encoding == Encoding::complex ? dtype.size / 2 : dtype.size;
   const int64_t distance = ((offset < 0 ? -offset : offset - size + 1) + unit - 1) / unit * unit;
-  print_to(objection.title, "%s %s at least %" PRId64 " bytes %s of %s", name_.c_str(),
+  if (distance > operands_[role].reach()) {
+    objection.check = "wild-access";
+    print_to(objection.title, "%s %s far outside its operands", running_->name.c_str(),
+             is_write ? "wrote" : "read");
+    return objection;
+  }
+  print_to(objection.title, "%s %s at least %" PRId64 " bytes %s of %s", running_->name.c_str(),
            is_write ? "wrote" : "read", distance, offset < 0 ? "before the start" : "past the end",
            name.c_str());
-  if (distance <= kNear) print_to(objection.trait, "%s-%c", offset < 0 ? "before" : "past", letter);
+  print_to(objection.trait, "%s-%c", offset < 0 ? "before" : "past", letter);
   return objection;
 }
 

@@ -8,15 +8,11 @@
 
 namespace tensorsan::gemm {
 
-// A stray access this near to an operand is put down to that operand alone.
-inline constexpr int64_t kNear = 1 << 16;
-
 struct Objection {
   Kind kind;
   const char* check;
-  std::array<char, 200> title;  // Not on the heap, because a signal handler may fill it.
-  // Such as "past-b". It stands in for the plan's traits, unless it is empty.
-  std::array<char, 16> trait = {};
+  std::array<char, 200> title;      // Not on the heap, because a signal handler may fill it.
+  std::array<char, 16> trait = {};  // Where it strayed, such as "past-b"; or empty.
 };
 
 struct Verdict {
@@ -39,7 +35,6 @@ class Trial {
   std::array<Operand, 3> operands_ = {Operand(kA), Operand(kB), Operand(kC)};
   Reference reference_ = {operands_[kA], operands_[kB], operands_[kC]};
   const Plan* running_ = nullptr;
-  std::string name_;
 };
 
 }  // namespace tensorsan::gemm

@@ -27,8 +27,9 @@ bool is_older(std::string_view version, std::string_view other) {
 }
 
 bool KnownBug::shows_as(const Signature& signature) const {
-  return std::ranges::any_of(signatures,
-                             [&](const auto& known) { return known.covers(signature); });
+  return std::ranges::any_of(signatures, [&](const Signature& known) {
+    return known.check == "any" ? known.covers_step(signature) : known.covers(signature);
+  });
 }
 
 bool KnownBug::affects(const std::map<std::string, std::string>& versions) const {

@@ -16,7 +16,8 @@ struct KnownBug {
   std::string from;   // The first version that it is known in.
   std::string until;  // The first version that the entry no longer covers.
   std::string link;
-  // The ways in which it shows. Its findings all take their id from the first.
+  // The ways in which it shows. Its findings all take their id from the first. The check `any`
+  // is for a wrong address, whose symptom depends on what happens to lie there.
   std::vector<Signature> signatures;
   std::string avoid = {};  // What a program can do about it, if anything.
 

@@ -18,6 +18,7 @@ namespace {
 gemm::Trial* trial = nullptr;
 Progress* shared_progress = nullptr;
 std::string site;
+std::vector<std::string_view> traits;
 
 bool is_write(const void* context) {
 #if defined(__x86_64__)
@@ -28,7 +29,7 @@ bool is_write(const void* context) {
 #endif
 }
 
-void publish_blame(std::span<const std::string_view> traits) {
+void publish_blame(std::string_view where) {
   auto& blame = shared_progress->blame;
   char* at = blame.data();
   const auto put = [&](std::string_view words) {
@@ -39,6 +40,7 @@ void publish_blame(std::span<const std::string_view> traits) {
     put(trait);
     put(" ");
   }
+  put(where);
   put("]");
   *at = '\0';
 }
@@ -70,23 +72,22 @@ struct Steering {
   bool skips = false;
 };
 
-Steering steer(std::span<const Signature> avoided, std::span<const std::string_view> traits) {
+Steering steer(std::span<const Signature> avoided) {
   Steering steering;
   for (const Signature& crash : avoided) {
     // The worker survives these.
     if (!crash.sites.contains(site) || crash.check == "wrong-product" ||
-        crash.check == "unrepeatable")
+        crash.check == "unrepeatable" || crash.traits.contains("within-c"))
       continue;
-    const std::string_view first =
-        crash.traits.empty() ? std::string_view() : *crash.traits.begin();
-    if (first.starts_with("past-") || first.starts_with("before-")) {
-      steering.spared |= 1U << (first.back() - 'a');
-    } else if (first != "within-c") {
-      const auto holds = [&](const std::string& trait) {
-        return trait.starts_with("within-") || contains(traits, trait);
-      };
-      steering.skips = steering.skips || std::ranges::all_of(crash.traits, holds);
-    }
+    unsigned spared = 0;
+    const auto holds = [&](const std::string& trait) {
+      const bool is_beside = trait.starts_with("past-") || trait.starts_with("before-");
+      if (is_beside) spared = 1U << (trait.back() - 'a');
+      return is_beside || trait.starts_with("within-") || contains(traits, trait);
+    };
+    if (!std::ranges::all_of(crash.traits, holds)) continue;
+    steering.spared |= spared;
+    steering.skips = steering.skips || spared == 0;
   }
   return steering;
 }
@@ -114,16 +115,16 @@ ProductOutcome run_product(Stage& stage, const Step& step, int index,
   if (!backend.info.can(plan->routine->name) || !contains(backend.info.dtypes, plan->dtype)) {
     return {{}, "its back end lacks the routine or the type"};
   }
-  site.assign(backend.info.library).append(":").append(plan->routine_name());
-  const auto traits = plan->traits();
-  const Steering steering = steer(avoided, traits);
+  site.assign(backend.info.library).append(":").append(plan->name);
+  traits = plan->traits();
+  const Steering steering = steer(avoided);
   if (steering.skips) return {{}, "it has crashed before"};
 
   if (trial == nullptr) trial = new gemm::Trial;
   shared_progress = stage.progress.get();
   shared_progress->step = index;
   shared_progress->heartbeat.fetch_add(1, std::memory_order_relaxed);
-  publish_blame(traits);
+  publish_blame({});
   gemm::Verdict verdict = trial->run(backend, *plan, steering.spared);
   const bool was_refused = !verdict.refusal.empty();
   Tally& tally = stage.products[{backend.info.name, plan->product.routine}];
@@ -134,7 +135,7 @@ ProductOutcome run_product(Stage& stage, const Step& step, int index,
   }
   const gemm::Objection& objection = *verdict.objection;
   Signature signature = {objection.check, {site}, {traits.begin(), traits.end()}};
-  if (objection.trait[0] != '\0') signature.traits = {objection.trait.data()};
+  if (objection.trait[0] != '\0') signature.traits.insert(objection.trait.data());
   if (std::ranges::any_of(avoided, [&](const Signature& met) { return met.covers(signature); }))
     return {};
   return {Failure{objection.kind, std::move(signature), objection.title.data(), index}};
@@ -144,8 +145,7 @@ void die_if_operand_fault(uintptr_t address, const void* context) {
   const auto objection =
       trial == nullptr ? std::nullopt : trial->explain_fault(address, is_write(context));
   if (!objection) return;
-  if (const std::string_view trait = objection->trait.data(); !trait.empty())
-    publish_blame({&trait, 1});
+  publish_blame(objection->trait.data());
   die_of(objection->kind, objection->check, objection->title.data());
 }
 

@@ -21,7 +21,7 @@ FAULTS = {
     "multiplies_old_result": (r"C\[0, 0\] is -?nan", ""),
     "multiplies_by_zero": (r"C\[0, 0\] is -?nan", "alpha=0"),
     "drops_last_term": ("gave a wrong result", r"k=\d+"),
-    "stale_scratch": ("was right at first, but not on a repeat", "calls=2"),
+    "stale_scratch": ("was right at first, but not on a repeat", ".*calls=2.*"),
     "narrow_offset": ("before the start of A|wrong result|segmentation", r".*pad_a=\d{8,}.*"),
     "assumes_alignment": ("aborted", r"m=1[67].*"),
 }

@@ -26,6 +26,7 @@ def start(fuzz_target: str, compiler: str) -> int:
         "backends": tested if is_gemm else [],
         "blas": blas,
         "kernels": os.environ.get("TENSORSAN_KERNELS", ""),
+        "julia": None,
         "prepares_vjp": False,
         "compiler": compiler,
     }
