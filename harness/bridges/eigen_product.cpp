@@ -55,7 +55,8 @@ class Multiplier {
 
   static auto vector(const Matrix& from) {
     return Eigen::Map<Eigen::Matrix<Scalar, Eigen::Dynamic, 1>, 0, Eigen::InnerStride<>>(
-        reinterpret_cast<Scalar*>(from.data), from.rows * from.columns, Eigen::InnerStride<>(from.leading));
+        reinterpret_cast<Scalar*>(from.data), from.rows * from.columns,
+        Eigen::InnerStride<>(from.leading));
   }
 
   template <typename Use>

@@ -83,7 +83,8 @@ std::vector<Step> simpler_steps(const Step& step) {
   for (size_t run = step.arguments.size() / 2; run >= kShortestRun; run /= 2) {
     for (size_t end = step.arguments.size(); end >= run; end -= run) {
       Step& reset = variant();
-      for (size_t i = end - run; i < end; ++i) reset.arguments[i] = step.operation->parameters[i].fallback;
+      for (size_t i = end - run; i < end; ++i)
+        reset.arguments[i] = step.operation->parameters[i].fallback;
     }
   }
   for (size_t i = 0; i < step.arguments.size(); ++i) {
