@@ -74,7 +74,66 @@ std::optional<Failure> parse_headline(std::string_view line) {
   return std::nullopt;
 }
 
+constexpr std::string_view kDevicePrefix = "=========";
+
+// Notes on the tool and on the process have the same prefix, and are no reports.
+std::optional<Kind> kind_of_device_report(std::string_view headline) {
+  if (headline.starts_with("Invalid __")) return Kind::out_of_bounds;
+  if (headline.starts_with("Use-after-free") || headline.starts_with("Use-before-alloc")) {
+    return Kind::use_after_free;
+  }
+  if (headline.starts_with("Malloc/Free error")) return Kind::double_free;
+  return std::nullopt;
+}
+
+// Such as "at scale(float *)+0x90 in demo.cu:6" or "Host Frame: main [0xae61] in demo".
+Frame device_frame(std::string_view function) {
+  function = trim(function);
+  // Older versions give the offset first.
+  if (const auto name = after(function, " in "); name && function.starts_with("0x"))
+    function = *name;
+  const size_t in = function.rfind(" in ");
+  Frame frame;
+  if (in != function.npos) frame.source = printable(function.substr(in + 4));
+  const size_t end =
+      std::min({function.find("+0x"), function.find(":0x"), function.find("[0x"), in});
+  frame.function = printable(trim(function.substr(0, end)));
+  return frame;
+}
+
+void add_device_detail(Failure& failure, std::string_view line) {
+  const auto add_frame = [&](std::string_view function) {
+    Frame frame = device_frame(function);
+    if (!frame.function.empty()) failure.places.back().stack.push_back(std::move(frame));
+  };
+  if (line.starts_with("at ")) add_frame(line.substr(3));
+  if (const auto function = after(line, " Frame:")) add_frame(*function);
+  if (line.starts_with("Saved host backtrace")) failure.places.push_back({"launched"});
+  if (line.ends_with(" is misaligned")) {
+    failure.kind = Kind::undefined_behavior;
+    failure.title += ", misaligned";
+  }
+}
+
 }  // namespace
+
+std::optional<Failure> parse_device_report(std::string_view log) {
+  std::optional<Failure> failure;
+  for (const std::string_view whole : split(log, "\n")) {
+    if (!whole.starts_with(kDevicePrefix)) continue;
+    const std::string_view rest = whole.substr(kDevicePrefix.size());
+    const std::string_view line = trim(rest);
+    if (failure) {
+      if (!rest.starts_with("  ")) break;
+      add_device_detail(*failure, line);
+    } else if (const auto kind = kind_of_device_report(line)) {
+      failure = {*kind, {"device-fault", {}, {}}, "compute-sanitizer reported: " + printable(line)};
+      failure->places.push_back({"used on the GPU"});
+    }
+    if (failure) failure->log += text("{}\n", whole);
+  }
+  return failure;
+}
 
 std::vector<Place> parse_places(std::string_view log) {
   std::vector<Place> places;

@@ -12,4 +12,7 @@ namespace tensorsan {
 std::optional<Failure> parse_crash_log(std::string_view log);
 std::vector<Place> parse_places(std::string_view log);
 
+// The first memory error in the output of compute-sanitizer's memcheck, filled in likewise.
+std::optional<Failure> parse_device_report(std::string_view log);
+
 }  // namespace tensorsan

@@ -1,0 +1,33 @@
+// Each is launched as one block. cuda/device.hpp says what they do.
+#include <cstdint>
+
+namespace {
+
+__device__ uint64_t nanoseconds() {
+  uint64_t now;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+  return now;
+}
+
+}  // namespace
+
+extern "C" __global__ void fill(float* target, int64_t count, int64_t stride, float first,
+                                float increment) {
+  for (int64_t i = threadIdx.x; i < count; i += blockDim.x) {
+    target[i * stride] = first + float(i) * increment;
+  }
+}
+
+extern "C" __global__ void copy(float* target, int64_t count, int64_t stride, const float* source,
+                                int64_t source_stride, float factor) {
+  for (int64_t i = threadIdx.x; i < count; i += blockDim.x) {
+    target[i * stride] = source[i * source_stride] * factor;
+  }
+}
+
+// `held` is the host's: the stalls with a lower number must go on.
+extern "C" __global__ void stall(const volatile int* held, int number, uint64_t longest) {
+  const uint64_t start = nanoseconds();
+  while (number < *held && nanoseconds() - start < longest) {
+  }
+}

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <vector>
+
+#include "program/program.hpp"
+
+// The operations on GPU tensors and their streams.
+namespace tensorsan {
+
+inline constexpr int kStreamCount = 4;
+inline constexpr int64_t kMaxDeviceElements = 1024;
+
+std::vector<Operation> device_operations();
+
+bool uses_device(const Program& program);
+
+}  // namespace tensorsan

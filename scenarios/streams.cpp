@@ -1,0 +1,143 @@
+#include "scenarios/streams.hpp"
+
+#include <algorithm>
+
+#include "program/device_operations.hpp"
+#include "scenarios/moves.hpp"
+
+namespace tensorsan {
+namespace {
+
+// The `allocate` step that a handle goes back to.
+Step origin_of(const Draft& draft, int handle) {
+  const Step& step = *std::ranges::find(draft.program.steps, handle, &Step::result);
+  return step.operands.empty() ? step : origin_of(draft, step.operands[0]);
+}
+
+void allocate(Draft& draft) {
+  Random& random = draft.random;
+  const RuntimeInfo* runtime = draft.pick_runtime_that_can("allocate");
+  Step& step = draft.add("allocate");
+  draft.made().runtime = runtime;
+  step.runtime = runtime->name;
+  step.set("count", random.pick<int64_t>({1, 2, 7, 64, kMaxDeviceElements}));
+  step.set("stream", random.below(kStreamCount)).set("pinned", random.one_in(4));
+}
+
+void lend(Draft& draft) {
+  const auto source = draft.pick(Sort::tensor);
+  const RuntimeInfo* target = draft.pick_runtime_that_can("lend");
+  if (!source || target == nullptr) return;
+  Step& step = draft.add("lend", {*source});
+  draft.made().runtime = target;
+  step.runtime = target->name;
+  step.set("stream", draft.random.below(kStreamCount)).set("copy", draft.random.one_in(8));
+}
+
+void work_on(Draft& draft, const DraftHandle& tensor) {
+  Random& random = draft.random;
+  const std::string_view name = random.pick(
+      {"fill", "fill", "duplicate", "transfer", "transfer", "narrow", "fetch", "fetch"});
+  if (name != "fetch" && !tensor.runtime->can(name)) return;
+  Step& step = draft.add(name, {tensor});
+  if (name == "narrow") step.set("start", random.between(0, 3)).set("step", random.between(1, 3));
+}
+
+void work(Draft& draft) {
+  if (const auto tensor = draft.pick(Sort::tensor)) work_on(draft, *tensor);
+}
+
+// A stall matters once work is queued behind it.
+void stall_behind(Draft& draft, const DraftHandle& tensor) {
+  draft.add("stall", {tensor});
+  if (!draft.random.one_in(4)) work_on(draft, tensor);
+}
+
+void stall(Draft& draft) {
+  if (const auto tensor = draft.pick(Sort::tensor)) stall_behind(draft, *tensor);
+}
+
+void await(Draft& draft) {
+  const auto waiter = draft.pick(Sort::tensor);
+  if (waiter) draft.add("await", {*waiter, *draft.pick(Sort::tensor)});
+}
+
+void fetch(Draft& draft) {
+  if (const auto tensor = draft.pick(Sort::tensor)) {
+    draft.add("fetch", {*tensor}).set("by", draft.random.one_in(10) ? "export" : "kernel");
+  }
+}
+
+void drain(Draft& draft) { draft.add("drain"); }
+
+// A pool gives a block out again once all of its holders have gone, most readily to a like request.
+void recycle(Draft& draft) {
+  const auto first = draft.pick(Sort::tensor);
+  if (!first) return;
+  if (!draft.random.one_in(3)) stall_behind(draft, *first);
+  const Step origin = origin_of(draft, first->id);
+  const auto is_holder = [&](const DraftHandle& handle) {
+    const bool is_copy = handle.made_by == "duplicate" || handle.made_by == "transfer";
+    return !is_copy && origin_of(draft, handle.id).result == origin.result;
+  };
+  while (const auto holder = draft.pick(Sort::tensor, is_holder)) draft.add("drop", {*holder});
+  Step& again = draft.add("allocate");
+  again.runtime = origin.runtime;
+  again.arguments = origin.arguments;
+  draft.made().runtime = *std::ranges::find_if(draft.runtimes(), [&](const RuntimeInfo* runtime) {
+    return runtime->name == origin.runtime && runtime->can("allocate");
+  });
+}
+
+void differentiate(Draft& draft) {
+  const auto tensor = draft.pick_tensor_that_can("differentiate");
+  if (!tensor) return;
+  draft.add("callback");
+  const DraftHandle callback = draft.made();
+  draft.write_body(callback, [&] {
+    constexpr Move kBody[] = {{lend, 3}, {fetch, 3}, {work, 2}, {moves::drop, 2}, {stall, 1}};
+    for (int64_t left = draft.random.between(1, 3); left > 0; --left) play_one(draft, kBody);
+  });
+  draft.add("differentiate", {*tensor, callback});
+}
+
+// A wrong value shows only if it is read. Pinned memory can be read once its stream has finished.
+void fetch_everything(Draft& draft) {
+  std::set<int> fetched;
+  const auto is_left = [&](const DraftHandle& handle) { return !fetched.contains(handle.id); };
+  std::vector<DraftHandle> transferred;
+  while (const auto tensor = draft.pick(Sort::tensor, is_left)) {
+    fetched.insert(tensor->id);
+    draft.add("fetch", {*tensor});
+    if (tensor->made_by == "transfer") transferred.push_back(*tensor);
+  }
+  drain(draft);
+  for (const DraftHandle& tensor : transferred) draft.add("fetch", {tensor});
+  if (!transferred.empty()) drain(draft);
+}
+
+}  // namespace
+
+Scenario streams_scenario() {
+  return {kStreamsScenario,
+          "GPU and pinned tensors lent between stalled streams. It needs a GPU.",
+          100,
+          {{allocate, 1}},
+          {{lend, 6},
+           {stall, 3},
+           {work, 6},
+           {fetch, 3},
+           {recycle, 3},
+           {allocate, 2},
+           {await, 1},
+           {differentiate, 1},
+           {moves::drop, 1},
+           {moves::cycle, 1},
+           {moves::collect, 1},
+           {drain, 1}},
+          20,
+          fetch_everything,
+          "allocate"};
+}
+
+}  // namespace tensorsan

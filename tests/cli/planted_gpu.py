@@ -1,0 +1,42 @@
+"""The faults planted in a small GPU library, for the simulated device and for a real one."""
+
+from driver import ROOT, tensorsan
+
+ADAPTER = ROOT / "tests/planted/device_adapter.py"
+RACE = "stream-race [planted_gpu:streams]"
+# Each with the kind and the start of the signature that it must be found as.
+FAULTS = {
+    "producer_does_not_wait": ("data-race", f"{RACE} []"),
+    "pool_ignores_consumers": ("use-after-free", f"{RACE} [memory-reused]"),
+    "pinned_pool_ignores_copies": ("use-after-free", f"{RACE} [pinned-memory-reused]"),
+    "consumer_names_default_stream": ("data-race", RACE),
+    "consumer_passes_zero": ("protocol", "forbidden-stream"),
+    "consumer_lets_go": ("use-after-free", "dangling-view"),
+    "copy_after_wait": ("data-race", f"{RACE} [copy]"),
+    "cpu_export_does_not_wait": ("data-race", f"{RACE} []"),
+    "export_holds_nothing": ("use-after-free", "dangling-view"),
+    "kernel_on_default_stream": ("data-race", RACE),
+    "backward_forgets_stream": ("data-race", f"{RACE} []"),
+    "kernel_overruns": ("out-of-bounds", "device-fault"),
+}
+
+
+def search(folder, *options, fault="", programs=3000):
+    arguments = ("--with", ADAPTER, "--seed", 1, "--programs", programs, *options)
+    return tensorsan(folder, "run", "streams", *arguments, fault=fault)
+
+
+def assert_found(done, fault):
+    """Returns the finding. Real libraries beside the planted one may have their own."""
+    assert done.status == 1, done.stdout + done.stderr
+    kind, signature = FAULTS[fault]
+    found = [
+        finding
+        for finding in done.findings
+        if finding["libraries"] == ["planted_gpu"] and finding["signature"].startswith(signature)
+    ]
+    assert found, done.stdout
+    assert found[0]["kind"] == kind
+    assert found[0]["reproduced"] == found[0]["attempts"]
+    assert found[0]["steps"] <= 10
+    return found[0]
