@@ -1,6 +1,7 @@
 #include "scenarios/scenarios.hpp"
 
 #include "scenarios/moves.hpp"
+#include "scenarios/streams.hpp"
 
 namespace tensorsan {
 namespace {
@@ -53,6 +54,7 @@ std::vector<Scenario> make_scenarios() {
     {"starvation", "Each allocation of a DLPack exchange fails in turn.", 15, opening, handing_over, 8,
      starve_one_exchange},
     {"endings", "Exit and fork with live shares.", 1, opening, handing_over, 32, end_process},
+    streams_scenario(),
     {"native", "Our own producer and consumer alone: must never give a finding.", 50, opening,
      with_quirks, 40, nullptr, {}, "native"},
   };

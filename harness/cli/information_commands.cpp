@@ -1,7 +1,10 @@
 #include "cli/commands.hpp"
+#include "cli/gpu_search.hpp"
 #include "program/parser.hpp"
 #include "report/terminal.hpp"
 #include "scenarios/scenarios.hpp"
+#include "scenarios/streams.hpp"
+#include "supervisor/gpu.hpp"
 #include "supervisor/known_bugs.hpp"
 #include "supervisor/worker.hpp"
 #include "support/error.hpp"
@@ -42,8 +45,8 @@ Status list_command(const Options&) {
   print("Scenarios");
   for (const Scenario& scenario : all_scenarios())
     print(text("  {:<13}{}", scenario.name, scenario.summary));
-  print("\nRuntimes\n  native " + join(kBuiltInRuntimes, " ") +
-        " julia\n  and through --with: jax.numpy pyarrow, or your own");
+  print("\nRuntimes\n  native " + join(kBuiltInRuntimes, " ") + " julia\n  on a GPU: native " +
+        join(kGpuRuntimes, " ") + "\n  and through --with: jax.numpy pyarrow, or your own");
   print("\nOperations");
   for (const Operation& operation : all_operations()) {
     print(text("  {}{}\n      {}", operation.name, arguments_of(operation), operation.summary));
@@ -81,10 +84,12 @@ Status doctor_command(const Options& options) {
                join(runtime.offers, ", ")));
   }
   for (const Scenario& scenario : all_scenarios()) {
+    if (scenario.name == kStreamsScenario) continue;
     const bool works = is_supported(scenario, zygote.hello.runtimes);
     print(text("scenario {}: {}", scenario.name,
                works ? "ready" : text("skipped; it needs {}", provider_for(scenario))));
   }
+  describe_gpu(setup);
   try_exchange(zygote);
   print("a worker ran a test program");
   return Status::clean;

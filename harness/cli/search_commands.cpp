@@ -4,10 +4,12 @@
 #include <random>
 
 #include "cli/commands.hpp"
+#include "cli/gpu_search.hpp"
 #include "cli/recorder.hpp"
 #include "cli/search_options.hpp"
 #include "report/terminal.hpp"
 #include "scenarios/scenarios.hpp"
+#include "scenarios/streams.hpp"
 #include "supervisor/conformance.hpp"
 #include "supervisor/search.hpp"
 #include "support/error.hpp"
@@ -89,7 +91,7 @@ void choose_scenarios(Mix& mix, bool for_one_library) {
     } else if (contains(mix.scenarios, &scenario)) {
       throw InputError(text("the scenario {} needs {}, which is not loaded", scenario.name,
                             provider_for(scenario)));
-    } else if (takes_all && !for_one_library) {
+    } else if (takes_all && !for_one_library && scenario.name != kStreamsScenario) {
       terminal::print(
           text("skipped the scenario {}: it needs {}", scenario.name, provider_for(scenario)));
     }
@@ -106,10 +108,13 @@ Status search(const Options& options, const Setup& setup, SearchPlan plan, bool 
   Summary summary = start_summary(zygote, plan);
   choose_scenarios(plan.mix, checks_rules);
   if (zygote.hello.versions.contains("julia")) plan.minimize_seconds = kJuliaMinimizeSeconds;
+  std::optional<GpuSearch> on_gpu;
+  if (options.operands.empty()) on_gpu.emplace(options, setup, plan, summary);
   recorder.start(summary);
   Search searching(zygote, plan, summary, recorder);
   if (checks_rules) check_rules(zygote, plan.mix.runtimes.back(), searching, summary);
   searching.run();
+  if (on_gpu) on_gpu->run(recorder);
   return recorder.finish(summary);
 }
 
@@ -125,6 +130,7 @@ Status run_command(const Options& options) {
   }
   setup.prepares_vjp = options.operands.empty() || contains(options.operands, "autograd");
   setup.wants_julia |= options.operands.empty() || contains(options.operands, "julia");
+  adapt_to_gpu(options, setup, plan);
   return search(options, setup, plan, false);
 }
 
@@ -136,6 +142,7 @@ Status check_command(const Options& options) {
   // One of Python's own buffers stays, as an owner whose release needs the interpreter.
   setup.built_in = {"bytearray"};
   setup.wants_julia = false;
+  refuse_gpu_scenario(options.scenarios);
   return search(options, setup, plan, true);
 }
 

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "program/descriptor.hpp"
+#include "program/device_operations.hpp"
 #include "program/operation_tables.hpp"
 #include "program/product_operation.hpp"
 
@@ -31,7 +32,7 @@ std::span<const Operation> all_operations() {
   static const auto* const operations = [] {
     auto* all = new std::vector<Operation>;
     for (const auto table : {tensor_operations, descriptor_operations, lifetime_operations,
-                             autograd_operations, product_operations}) {
+                             autograd_operations, product_operations, device_operations}) {
       for (Operation& operation : table()) all->push_back(std::move(operation));
     }
     return all;

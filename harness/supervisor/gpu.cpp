@@ -42,7 +42,7 @@ Setup for_gpu(Setup setup, bool with_compute_sanitizer) {
     throw InputError("no usable GPU: " + why);
   }
   setup.uses_gpu = true;
-  setup.prepares_vjp = false;
+  setup.prepares_vjp = setup.wants_julia = false;
   // The CPU's PyTorch adapter registers a device of its own, which autograd would prefer to CUDA.
   setup.built_in = kGpuRuntimes;
   if (with_compute_sanitizer) add_compute_sanitizer(setup);

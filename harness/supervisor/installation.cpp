@@ -7,6 +7,8 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
+#include "program/device_operations.hpp"
+#include "supervisor/gpu.hpp"
 #include "support/error.hpp"
 #include "support/format.hpp"
 #include "support/strings.hpp"
@@ -34,14 +36,6 @@ constexpr std::string_view kThreadOptions =
 
 bool is_executable(const fs::path& path) {
   return access(path.c_str(), X_OK) == 0 && !fs::is_directory(path);
-}
-
-std::string find_on_path(const std::string& name) {
-  const char* path = std::getenv("PATH");
-  for (const std::string_view folder : split(path == nullptr ? "" : path, ":")) {
-    if (const fs::path found = fs::path(folder) / name; is_executable(found)) return found;
-  }
-  return {};
 }
 
 fs::path find_python(const std::string& given) {
@@ -114,6 +108,14 @@ std::map<std::string, std::string> inherited_variables() {
 
 }  // namespace
 
+std::string find_on_path(const std::string& name) {
+  const char* path = std::getenv("PATH");
+  for (const std::string_view folder : split(path == nullptr ? "" : path, ":")) {
+    if (const fs::path found = fs::path(folder) / name; is_executable(found)) return found;
+  }
+  return {};
+}
+
 fs::path library_folder() {
   return fs::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib/tensorsan";
 }
@@ -159,9 +161,10 @@ Setup setup_for(const Program& program, std::string python, Sanitizer sanitizer)
   setup.kernels = program.kernels;
   setup.prepares_vjp = std::ranges::count(program.steps, "vjp", &Step::name) > 0;
   setup.wants_julia = contains(used, "julia");
-  std::erase_if(setup.built_in, [&](const std::string& name) { return !contains(used, name); });
   for (const std::string& library : program.libraries)
     setup.libraries.push_back(library_spec(library));
+  if (uses_device(program)) setup = for_gpu(setup, false);
+  std::erase_if(setup.built_in, [&](const std::string& name) { return !contains(used, name); });
   return setup;
 }
 
@@ -195,6 +198,8 @@ Launch launch_for(const Setup& setup) {
   variables["ASAN_OPTIONS"] = text("{}{}", kSharedOptions, kAddressOptions);
   if (needs_deepbind) variables["ASAN_OPTIONS"] += ":verify_asan_link_order=0";
   if (!julia_program.empty()) variables["JULIA_PROBE_LIBSTDCXX"] = "0";
+  // The driver maps its memory where ASan keeps a gap.
+  if (setup.uses_gpu) variables["ASAN_OPTIONS"] += ":protect_shadow_gap=0";
   variables["TSAN_OPTIONS"] = text("{}{}", kSharedOptions, kThreadOptions);
   variables["UBSAN_OPTIONS"] = "halt_on_error=1:print_stacktrace=1:symbolize=0";
   // Free-threaded builds refuse to start with any allocator but their own.
@@ -215,11 +220,21 @@ Launch launch_for(const Setup& setup) {
 
   std::vector<std::string> libraries = setup.libraries;
   std::erase_if(libraries, is_julia_bridge);
-  const nlohmann::json request = {
-      {"built_in", setup.built_in},         {"libraries", libraries},        {"julia", julia},
-      {"prepares_vjp", setup.prepares_vjp}, {"backends", setup.backends},    {"blas", setup.blas},
-      {"kernels", setup.kernels},           {"compiler", TENSORSAN_COMPILER}};
+  const nlohmann::json request = {{"built_in", setup.built_in},
+                                  {"libraries", libraries},
+                                  {"julia", julia},
+                                  {"prepares_vjp", setup.prepares_vjp},
+                                  {"backends", setup.backends},
+                                  {"blas", setup.blas},
+                                  {"kernels", setup.kernels},
+                                  {"uses_gpu", setup.uses_gpu},
+                                  {"compute_sanitizer", setup.compute_sanitizer},
+                                  {"compiler", TENSORSAN_COMPILER}};
   Launch launch = {{python, "-B", library_folder() / "python/worker_main.py", request.dump()}, {}};
+  if (setup.compute_sanitizer) {
+    const auto tool = compute_sanitizer_command();
+    launch.arguments.insert(launch.arguments.begin(), tool.begin(), tool.end());
+  }
   for (const auto& [name, value] : variables) launch.environment.push_back(name + "=" + value);
   return launch;
 }

@@ -27,6 +27,8 @@ struct Setup {
   // Julia takes seconds to start, so it is loaded only for this, or if `libraries` has a bridge.
   bool wants_julia = false;
   std::string julia = {};  // Empty for the one on PATH.
+  bool uses_gpu = false;
+  bool compute_sanitizer = false;
 };
 
 struct Launch {
@@ -43,6 +45,7 @@ Setup setup_for(const Program& program, std::string python, Sanitizer sanitizer)
 // A module's name as it is; a file as an absolute path, so that reproducers work from anywhere.
 std::string library_spec(const std::string& given);
 
+std::string find_on_path(const std::string& name);  // Empty if it is not there.
 std::filesystem::path library_folder();
 std::string sanitizer_runtime(Sanitizer sanitizer);  // Empty if there is none.
 std::string libfuzzer();                             // Likewise.

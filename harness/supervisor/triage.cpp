@@ -1,6 +1,7 @@
 #include "supervisor/triage.hpp"
 
 #include "program/minimizer.hpp"
+#include "supervisor/gpu.hpp"
 #include "supervisor/reach.hpp"
 #include "supervisor/size_cost.hpp"
 #include "supervisor/symbols.hpp"
@@ -26,6 +27,7 @@ void name_libraries(Program& program, const Zygote& zygote) {
   const Hello& hello = zygote.hello;
   program.kernels = contains(hello.kernel_families, hello.kernels) ? hello.kernels : "";
   program.libraries.clear();
+  if (zygote.setup.compute_sanitizer) program.libraries.emplace_back(kComputeSanitizer);
   for (const auto& [runtime, spec] : zygote.hello.loaded) {
     if (contains(program.runtimes(), runtime) && !contains(kBuiltInRuntimes, runtime)) {
       program.libraries.push_back(spec);

@@ -11,6 +11,7 @@
 
 #include "program/parser.hpp"
 #include "program/printer.hpp"
+#include "supervisor/gpu.hpp"
 #include "supervisor/log_parser.hpp"
 #include "support/clock.hpp"
 #include "support/format.hpp"
@@ -77,6 +78,9 @@ Result Worker::run(const Job& job, const std::function<bool()>& abandon) {
       if (!result.failure && !result.was_cut_short) {
         result.failure = {Kind::crash, {"exit", {}, {}}, "the process " + describe_status(status)};
         result.failure->log = log;
+      }
+      if (result.failure && zygote_.setup.compute_sanitizer) {
+        add_compute_sanitizer_report(*result.failure, zygote_.log);
       }
       if (result.failure) blame_step(*result.failure);
     }

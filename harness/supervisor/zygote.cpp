@@ -47,7 +47,6 @@ void Zygote::stop() {
 
 void Zygote::start(const StatusSink& show_status) {
   const Launch launch = launch_for(setup);
-  const Descriptor log = memory_file();
   auto [ours, theirs] = Channel::socket_pair();
   pid_ = spawn(launch, log.get(), Descriptor(std::move(theirs)).get());
   control_ = Channel(std::move(ours));

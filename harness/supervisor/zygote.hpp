@@ -26,6 +26,7 @@ class Zygote {
 
   const Setup setup;
   Hello hello;
+  const Descriptor log = memory_file();
 
  private:
   void start(const StatusSink& show_status);

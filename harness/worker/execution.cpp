@@ -23,7 +23,7 @@ auto handler_of(const Operation& operation) {
     std::vector<void (*)(Turn&)> by_position(all_operations().size());
     for (const auto family :
          {tensor_steps, sharing_steps, forge_steps, owner_steps, lifetime_steps, autograd_steps,
-          ending_steps, probe_steps, product_steps, collector_steps}) {
+          device_steps, ending_steps, probe_steps, product_steps, collector_steps}) {
       for (const StepHandler& handler : family()) {
         by_position[find_operation(handler.operation) - all_operations().data()] = handler.play;
       }
@@ -37,7 +37,7 @@ auto handler_of(const Operation& operation) {
 bool is_harmless(const Violation& violation) {
   return violation.kind == Kind::wrong_value || violation.kind == Kind::protocol ||
          violation.check == "dangling-view" || violation.check == "descriptor-freed" ||
-         violation.check == "refused-but-changed";
+         violation.check == "refused-but-changed" || violation.check == "stream-race";
 }
 
 bool has_other_threads() {

@@ -5,6 +5,7 @@
 #include "oracle/heap.hpp"
 #include "oracle/leak_meter.hpp"
 #include "oracle/sanitizer.hpp"
+#include "program/device_operations.hpp"
 #include "support/format.hpp"
 #include "worker/execution.hpp"
 
@@ -19,6 +20,8 @@ constexpr int kStarvedRuns = 6;
 // and collector allocate as they see fit.
 bool heap_count_is_exact(const Program& program) {
   if (contains(program.runtimes(), "julia")) return false;
+  // The driver has threads and queues of its own.
+  if (uses_device(program)) return false;
   const auto leaves_thread_busy = [](const Step& step) {
     return step.name() == "backward" && step.is_on("device");
   };

@@ -20,6 +20,7 @@
 #include "support/format.hpp"
 #include "support/strings.hpp"
 #include "worker/backends.hpp"
+#include "worker/device.hpp"
 #include "worker/faults.hpp"
 #include "worker/fuzzing.hpp"
 #include "worker/hooks.hpp"
@@ -81,6 +82,7 @@ void load_runtimes(const py::Ref& loader, Hello& hello) {
     }
     add_runtime(std::move(runtime), fields[1], hello);
   }
+  add_device_runtime(stage);
   disable_numpy_cache();
   install_hooks(libraries_before);
   // After the hooks: a thread must not be switched inside Julia's compiler or collector.
@@ -114,6 +116,7 @@ void run_batch(const Job& job) {
   try {
     if (Hello unsent; stage.runtimes.empty()) load_runtimes(loader, unsent);
     install_fault_handlers(*stage.progress);
+    start_device();
     while (const auto line = stage.supervisor.receive()) {
       const Job job = decode_job(*line);
       if (!job.fuzz_target.empty()) fuzz_for_supervisor(stage, job);

@@ -18,6 +18,7 @@ std::span<const StepHandler> forge_steps();
 std::span<const StepHandler> owner_steps();
 std::span<const StepHandler> lifetime_steps();
 std::span<const StepHandler> autograd_steps();
+std::span<const StepHandler> device_steps();
 std::span<const StepHandler> ending_steps();
 std::span<const StepHandler> probe_steps();
 std::span<const StepHandler> product_steps();

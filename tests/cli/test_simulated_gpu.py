@@ -79,7 +79,7 @@ def test_a_report_of_a_mock_compute_sanitizer_becomes_the_finding(tmp_path, monk
     done = tensorsan(tmp_path, *minimize, fault="kernel_overruns")
     assert done.status == 0, done.stdout + done.stderr
     assert done.findings[0]["title"].startswith("compute-sanitizer reported: Invalid __global__")
-    assert "used on the GPU, in fill (kernels.cu:1)" in done.stdout
+    assert "kernels.cu:1, in fill" in done.stdout
     assert "with compute-sanitizer\n" in done.reproducer(done.findings[0]).read_text()
 
 

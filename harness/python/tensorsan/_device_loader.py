@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from tensorsan import Adapter, DeviceAdapter, _device
+from tensorsan import DeviceAdapter, _device
 from tensorsan._device import UnusableError
 
-Loaded = list[tuple[Adapter | str, str | None]]
+Loaded = list[tuple[Any, str | None]]
 
 
 def _open_for(loaded: Loaded) -> str:

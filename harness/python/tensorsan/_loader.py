@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tensorsan import Adapter, ModuleAdapter, _support
+from tensorsan import Adapter, ModuleAdapter, _device_loader, _support
 from tensorsan._bridges import BridgeBuilder
 
 _SHIPPED = {
@@ -19,6 +19,8 @@ _SHIPPED = {
     "jax.numpy": "jax_adapter.JaxAdapter",
     "jax": "jax_adapter.JaxAdapter",
     "pyarrow": "pyarrow_adapter.PyarrowAdapter",
+    "torch.cuda": "torch_cuda_adapter.TorchCudaAdapter",
+    "cupy": "cupy_adapter.CupyAdapter",
     "bytes": "buffer_adapters.BytesAdapter",
     "bytearray": "buffer_adapters.BytearrayAdapter",
     "array": "buffer_adapters.ArrayAdapter",
@@ -100,6 +102,7 @@ class Loader:
         self.bridges = BridgeBuilder(request["compiler"], report_status)
         self.adapters: list[Adapter] = []
         self.skipped: dict[str, str] = {}
+        self._device: dict[str, str] = {}
 
     def load(self) -> list[tuple[Adapter | Julia | str, str | None]]:
         """Each adapter, C library's path or Julia, with the `with` line that named it."""
@@ -112,6 +115,7 @@ class Loader:
             except Exception as error:
                 self.skipped[name] = _cause(error)
         loaded += [(_named_library(spec), spec) for spec in named]
+        loaded, self._device = _device_loader.keep_usable(loaded, self.request, self.skipped)
         loaded += self._julia()
         self.adapters = [adapter for adapter, _ in loaded if isinstance(adapter, Adapter)]
         for adapter in self.adapters:
@@ -127,7 +131,7 @@ class Loader:
         versions = {
             adapter.library: adapter.version for adapter in self.adapters if adapter.version
         }
-        return {**versions, "python": platform.python_version()}
+        return {**versions, **self._device, "python": platform.python_version()}
 
     def _julia(self) -> list[tuple[Julia, str | None]]:
         wanted = self.request["julia"]
