@@ -1,5 +1,6 @@
 #include "cli/gpu_search.hpp"
 
+#include "program/device_operations.hpp"
 #include "report/terminal.hpp"
 #include "scenarios/scenarios.hpp"
 #include "scenarios/streams.hpp"
@@ -64,9 +65,13 @@ GpuSearch::GpuSearch(const Options& options, const Setup& setup, SearchPlan& pla
 
 void GpuSearch::run(SearchObserver& observer) {
   if (!zygote_ || summary_.interrupted || (plan_.fail_fast && summary_.has_new_finding())) return;
-  const double before = summary_.seconds;
   Search(*zygote_, plan_, summary_, observer).run();
-  summary_.seconds += before;
+}
+
+void adapt_to_backend(const Options& options, Setup& setup) {
+  if (contains(setup.backends, kCublas)) setup = for_gpu(setup, false);
+  setup.built_in.clear();
+  if (options.compute_sanitizer) add_compute_sanitizer(setup);
 }
 
 void describe_gpu(const Setup& setup) {

@@ -26,6 +26,9 @@ class GpuSearch {
   Summary& summary_;
 };
 
+// For `fuzz gemm`: gives cuBLAS its GPU, and leaves every runtime out. Throws InputError.
+void adapt_to_backend(const Options& options, Setup& setup);
+
 // The lines of `doctor`.
 void describe_gpu(const Setup& setup);
 

@@ -31,14 +31,20 @@ add_custom_command(OUTPUT "${TENSORSAN_LIB_DIR}/kernels.fatbin" DEPENDS "${kerne
 
 # Modules of their own, loaded on demand, so that tensorsan starts without a driver.
 function(tensorsan_driver_module name)
-  add_library(${name} MODULE driver/context.cpp ${ARGN})
-  target_link_libraries(${name} PRIVATE tensorsan_options CUDA::cuda_driver)
+  add_library(${name} MODULE ${ARGN})
+  target_link_libraries(${name} PRIVATE tensorsan_options)
   target_link_options(${name} PRIVATE LINKER:--no-undefined)
-  # The automatic search path would lead to the Toolkit's stub of the driver.
-  set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${TENSORSAN_LIB_DIR}"
-    BUILD_WITH_INSTALL_RPATH ON)
+  set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${TENSORSAN_LIB_DIR}")
   add_dependencies(tensorsan ${name})
 endfunction()
 
-tensorsan_driver_module(tensorsan_driver driver/cuda_device.cpp
+tensorsan_driver_module(tensorsan_driver driver/context.cpp driver/cuda_device.cpp
   "${TENSORSAN_LIB_DIR}/kernels.fatbin")
+target_link_libraries(tensorsan_driver PRIVATE CUDA::cuda_driver)
+# Its search path would lead to the Toolkit's stub of the driver.
+set_target_properties(tensorsan_driver PROPERTIES SKIP_BUILD_RPATH ON)
+
+if(TARGET CUDA::cublas)
+  tensorsan_driver_module(tensorsan_cublas driver/cublas.cpp)
+  target_link_libraries(tensorsan_cublas PRIVATE CUDA::cublas)
+endif()

@@ -52,6 +52,8 @@ class Device {
   // Holds the stream until drain(), or briefly if the host waits for it before that.
   virtual void stall(Stream stream) = 0;
 
+  // Between the host and device memory, in order with the default stream.
+  virtual void copy_now(uintptr_t target, uintptr_t source, size_t bytes) = 0;
   virtual void synchronize(Stream stream) = 0;
   // Ends the stalls, latest first, so that all work which can overtake one does. Returns when the
   // device is idle, with the name of the first error that it has met.

@@ -47,6 +47,11 @@ class SimulatedDevice : public Device {
     enqueue(stream, [=] { return *is_over; });
   }
 
+  void copy_now(uintptr_t target, uintptr_t source, size_t bytes) override {
+    synchronize(kDefaultStream);
+    std::copy_n(reinterpret_cast<const char*>(source), bytes, reinterpret_cast<char*>(target));
+  }
+
   void synchronize(Stream stream) override {
     // A real stall gives up after a while, so the oldest goes first.
     for (const auto& is_over : stalls_) {

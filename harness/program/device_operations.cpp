@@ -33,7 +33,9 @@ std::vector<Operation> device_operations() {
 // clang-format on
 
 bool uses_device(const Program& program) {
-  return std::ranges::count(program.steps, "allocate", &Step::name) > 0;
+  return std::ranges::any_of(program.steps, [](const Step& step) {
+    return step.name() == "allocate" || step.runtime == kCublas;
+  });
 }
 
 }  // namespace tensorsan

@@ -9,6 +9,7 @@ namespace tensorsan {
 
 inline constexpr int kStreamCount = 4;
 inline constexpr int64_t kMaxDeviceElements = 1024;
+inline constexpr std::string_view kCublas = "cublas";  // A back end of `multiply`.
 
 std::vector<Operation> device_operations();
 

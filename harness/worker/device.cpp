@@ -4,6 +4,7 @@
 #include "cuda/gpu.hpp"
 #include "cuda/native_device.hpp"
 #include "support/format.hpp"
+#include "worker/cublas.hpp"
 #include "worker/faults.hpp"
 
 namespace tensorsan {
@@ -91,7 +92,9 @@ void add_device_runtime(Stage& stage) {
 bool has_device() { return is_wanted; }
 
 void start_device() {
-  if (is_wanted) device_support("start")();
+  if (!is_wanted) return;
+  device_support("start")();
+  start_cublas();
 }
 
 void drain_device() {

@@ -88,6 +88,7 @@ def test_a_report_of_a_mock_compute_sanitizer_becomes_the_finding(tmp_path, monk
     [
         (("run", "streams", "sharing"), "runs on its own"),
         (("run", "native", "--compute-sanitizer"), "work on the GPU only"),
+        (("fuzz", "gemm", "--target", "numpy", "--compute-sanitizer"), "work on the GPU only"),
         (("run", "native", "--with", ADAPTER), "is for the GPU"),
         (("run", "streams", "--with", ROOT / "examples/adapter/producer_only.py"), "DeviceAdapter"),
     ],
@@ -104,6 +105,9 @@ def test_with_no_gpu_doctor_says_why_and_the_scenario_is_refused(tmp_path, monke
     assert done.status == 2
     reason = done.stderr.partition("tensorsan: ")[2].strip()
     assert reason.startswith("no usable GPU: ")
+    done = tensorsan(tmp_path, "fuzz", "gemm", "--target", "cublas", "--sanitizer", "none")
+    assert done.status == 2
+    assert reason in done.stderr
     done = tensorsan(tmp_path, "doctor", "--sanitizer", "none")
     assert done.status == 0
     assert f"scenario streams: skipped; {reason}" in done.stdout

@@ -72,6 +72,11 @@ class CudaDevice : public Device {
     stalled_.push_back(stream);
   }
 
+  void copy_now(uintptr_t target, uintptr_t source, size_t bytes) override {
+    note(context_.enter());
+    if (bytes > 0) note(cuMemcpy(target, source, bytes));
+  }
+
   void synchronize(Stream stream) override {
     note(context_.enter());
     note(cuStreamSynchronize(handle_of(stream)));

@@ -12,7 +12,7 @@ from typing import Any
 from tensorsan import _support
 from tensorsan.device_adapter import DeviceAdapter, Offer
 
-_FOLDER = Path(__file__).parents[2]
+FOLDER = Path(__file__).parents[2]
 _CPU = (1, 0)
 _DEFAULT_STREAM = 1
 _ON_GPU = (2, 13)  # kDLCUDA and kDLCUDAManaged.
@@ -31,9 +31,9 @@ class UnusableError(Exception):
 
 
 def _open() -> str:
-    entry = ctypes.PyDLL(str(_FOLDER / "libtensorsan_worker.so")).tensorsan_open_gpu
+    entry = ctypes.PyDLL(str(FOLDER / "libtensorsan_worker.so")).tensorsan_open_gpu
     entry.restype = ctypes.py_object
-    vars(device).update(entry(None if _is_simulated else bytes(_FOLDER)))
+    vars(device).update(entry(None if _is_simulated else bytes(FOLDER)))
     return str(device.name())
 
 

@@ -19,7 +19,7 @@ def keep_usable(
     loaded: Loaded, request: dict[str, Any], skipped: dict[str, str]
 ) -> tuple[Loaded, dict[str, str]]:
     """Gives them, and the report's entry for the device. Only built-in ones may be left out."""
-    uses_gpu = request["uses_gpu"]
+    uses_gpu = request.get("uses_gpu", False)
     for adapter, spec in loaded:
         if isinstance(adapter, DeviceAdapter) and not uses_gpu:
             raise UnusableError(f"{spec} is for the GPU: use `tensorsan run streams --with {spec}`")
