@@ -2,11 +2,14 @@
 #include <cmath>
 #include <set>
 
+#include "cli/gpu_search.hpp"
 #include "cli/recorder.hpp"
 #include "cli/search_options.hpp"
+#include "program/device_operations.hpp"
 #include "program/product_operation.hpp"
 #include "report/terminal.hpp"
 #include "supervisor/corpus.hpp"
+#include "supervisor/gpu.hpp"
 #include "support/error.hpp"
 #include "support/format.hpp"
 #include "support/strings.hpp"
@@ -49,12 +52,13 @@ class Campaign {
       backends.insert(backends.begin(), "blas");
     const bool takes_all = backends.empty();
     if (takes_all) backends.assign(kTensorBackends.begin(), kTensorBackends.end());
+    if (takes_all && gpu_obstacle().empty()) backends.emplace_back(kCublas);
     for (size_t done = 0; done < backends.size() && !is_over(); ++done) {
       Setup setup = setup_from(options_, {});
-      setup.built_in.clear();
       setup.backends = {backends[done]};
       setup.blas = backends[done] == "blas" ? blas_path(options_.blas) : "";
       setup.kernels = options_.kernels;
+      adapt_to_backend(options_, setup);
       if (const auto zygote = takes_all ? try_start(setup, backends[done]) : start(setup)) {
         fuzz_families(*zygote, 1 / double(backends.size() - done));
       }
@@ -173,8 +177,9 @@ Status fuzz_command(const Options& options) {
   if (subject != "dlpack" && subject != "gemm") {
     throw InputError(text("`fuzz` takes dlpack or gemm, not `{}`", printable(subject, 40)));
   }
-  if (subject == "dlpack" && !(options.blas.empty() && options.kernels.empty())) {
-    throw InputError("--blas and --kernels go with `fuzz gemm`");
+  if (subject == "dlpack" &&
+      !(options.blas.empty() && options.kernels.empty() && !options.compute_sanitizer)) {
+    throw InputError("--blas, --kernels and --compute-sanitizer go with `fuzz gemm`");
   }
   launch_for(
       setup_from(options, {}));  // A missing interpreter is reported before anything is written.

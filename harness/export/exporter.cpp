@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "export/scripts.hpp"
+#include "program/device_operations.hpp"
 #include "supervisor/worker.hpp"
 #include "support/format.hpp"
 #include "support/strings.hpp"
@@ -103,6 +104,7 @@ Export export_script(Zygote& zygote, const Finding& finding, const std::filesyst
     if (finding.program.steps.size() > kMostSteps) {
       throw Unsupported{"it is too long; `tensorsan minimize` shortens it"};
     }
+    if (uses_device(finding.program)) throw Unsupported{"it needs a GPU"};
     drafts = finding.program.backends().empty()
                  ? drafts_for(finding, zygote.hello, find_setbacks(zygote, finding))
                  : product_scripts(finding, zygote.hello, zygote.setup, python);

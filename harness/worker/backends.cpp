@@ -4,11 +4,13 @@
 
 #include "gemm/blas_backend.hpp"
 #include "gemm/kernel_families.hpp"
+#include "program/device_operations.hpp"
 #include "program/product_operation.hpp"
 #include "runtimes/tensor_backend.hpp"
 #include "support/error.hpp"
 #include "support/format.hpp"
 #include "support/strings.hpp"
+#include "worker/cublas.hpp"
 
 namespace tensorsan {
 namespace {
@@ -19,9 +21,10 @@ std::unique_ptr<gemm::Backend> make_backend(const std::string& name, const py::R
     if (blas.empty()) throw InputError("the back end `blas` needs a library: name one with --blas");
     return gemm::make_blas_backend(blas, family);
   }
+  if (name == kCublas) return make_cublas_backend();
   if (!contains(kTensorBackends, name)) {
-    throw InputError(text("unknown GEMM back end `{}`; use --blas, or one of {}",
-                          printable(name, 40), join(kTensorBackends, ", ")));
+    throw InputError(text("unknown GEMM back end `{}`; use --blas, or one of {}, {}",
+                          printable(name, 40), join(kTensorBackends, ", "), kCublas));
   }
   try {
     return make_tensor_backend(name, loader.attribute("bridges"), family);
