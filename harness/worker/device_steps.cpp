@@ -46,6 +46,11 @@ void require_no_race(bool is_ordered) {
   if (!is_ordered) throw Turn::Skip{"it would race with the program's own work"};
 }
 
+// To leave the GPU it would go through a temporary, whose reuse of memory the model cannot see.
+void require_contiguous(const DeviceTensor& tensor) {
+  if (tensor.floats.stride != 1) throw Turn::Skip{"it is not contiguous"};
+}
+
 Held present(Held result) {
   if (result == nullptr) throw Turn::Skip{"it gave nothing"};
   return result;
@@ -186,8 +191,7 @@ void run_kernel(Turn& turn, float factor) {
 
 void transfer(Turn& turn) {
   const DeviceTensor& source = tensor_of(turn);
-  // A library would go through a temporary, whose reuse of memory the model cannot see.
-  if (source.floats.stride != 1) throw Turn::Skip{"it is not contiguous"};
+  require_contiguous(source);
   require_no_race(model_of(turn).can_read(source.block, source.lane));
   const bool to_host = source.memory == Memory::device;
   DeviceTensor made = with_array(turn, source, perform(turn, {int64_t{to_host}}));
@@ -206,6 +210,7 @@ void await(Turn& turn) {
 }
 
 void fetch_by_export(Turn& turn, Fetch fetch) {
+  require_contiguous(tensor_of(turn));
   const Held offered = offer(turn);
   turn.blame.add_trait("to-cpu");
   const DeviceArray copy = turn.attempt([&] {
