@@ -1,6 +1,7 @@
 #include "scenarios/streams.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "program/device_operations.hpp"
 #include "scenarios/moves.hpp"
@@ -8,18 +9,25 @@
 namespace tensorsan {
 namespace {
 
-// The `allocate` step that a handle goes back to.
-Step origin_of(const Draft& draft, int handle) {
-  const Step& step = *std::ranges::find(draft.program.steps, handle, &Step::result);
-  return step.operands.empty() ? step : origin_of(draft, step.operands[0]);
+// The handle of the `allocate` step that this one goes back to, if the draft has it.
+int origin_of(const Draft& draft, int handle) {
+  const auto step = std::ranges::find(draft.program.steps, handle, &Step::result);
+  if (step == draft.program.steps.end()) return kNoHandle;
+  if (step->name() == "allocate") return handle;
+  return step->operands.empty() ? kNoHandle : origin_of(draft, step->operands[0]);
+}
+
+Step& allocate_in(Draft& draft, const RuntimeInfo& runtime) {
+  Step& step = draft.add("allocate");
+  step.runtime = runtime.name;
+  draft.made().runtime = &runtime;
+  draft.made().dtype = find_dtype("float32");
+  return step;
 }
 
 void allocate(Draft& draft) {
   Random& random = draft.random;
-  const RuntimeInfo* runtime = draft.pick_runtime_that_can("allocate");
-  Step& step = draft.add("allocate");
-  draft.made().runtime = runtime;
-  step.runtime = runtime->name;
+  Step& step = allocate_in(draft, *draft.pick_runtime_that_can("allocate"));
   step.set("count", random.pick<int64_t>({1, 2, 7, 64, kMaxDeviceElements}));
   step.set("stream", random.below(kStreamCount)).set("pinned", random.one_in(4));
 }
@@ -73,20 +81,19 @@ void drain(Draft& draft) { draft.add("drain"); }
 // A pool gives a block out again once all of its holders have gone, most readily to a like request.
 void recycle(Draft& draft) {
   const auto first = draft.pick(Sort::tensor);
-  if (!first) return;
+  const int origin = first ? origin_of(draft, first->id) : kNoHandle;
+  if (origin == kNoHandle) return;
   if (!draft.random.one_in(3)) stall_behind(draft, *first);
-  const Step origin = origin_of(draft, first->id);
   const auto is_holder = [&](const DraftHandle& handle) {
     const bool is_copy = handle.made_by == "duplicate" || handle.made_by == "transfer";
-    return !is_copy && origin_of(draft, handle.id).result == origin.result;
+    return !is_copy && origin_of(draft, handle.id) == origin;
   };
   while (const auto holder = draft.pick(Sort::tensor, is_holder)) draft.add("drop", {*holder});
-  Step& again = draft.add("allocate");
-  again.runtime = origin.runtime;
-  again.arguments = origin.arguments;
-  draft.made().runtime = *std::ranges::find_if(draft.runtimes(), [&](const RuntimeInfo* runtime) {
-    return runtime->name == origin.runtime && runtime->can("allocate");
-  });
+  const Step earlier = *std::ranges::find(draft.program.steps, origin, &Step::result);
+  for (const RuntimeInfo* runtime : draft.runtimes()) {
+    if (runtime->name != earlier.runtime || !runtime->can("allocate")) continue;
+    allocate_in(draft, *runtime).arguments = earlier.arguments;
+  }
 }
 
 void differentiate(Draft& draft) {
