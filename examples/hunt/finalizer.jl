@@ -10,9 +10,9 @@ end
 end
 
 const view, owner = weights(64)
-const batch = zeros(64)
+const initial = zeros(64)
 for epoch in 1:7
     sleep(0.1)
-    ccall(:memcpy, Ptr{Cvoid}, (Ptr{Cvoid}, Ptr{Cvoid}, Csize_t), batch, view, sizeof(view))  # used
-    println("epoch $epoch: ", sum(batch))
+    order = ccall(:memcmp, Cint, (Ptr{Cvoid}, Ptr{Cvoid}, Csize_t), initial, view, sizeof(view))  # used
+    println("epoch $epoch: ", order == 0 ? "unchanged" : "changed")
 end

@@ -1,7 +1,7 @@
 """A correct training loop with DataLoader workers. A hunt must find nothing in it."""
 
+import os
 import sys
-import time
 
 import numpy as np
 import torch
@@ -32,7 +32,7 @@ def main(epochs):
         torch.nn.Linear(128, 10),
     )
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
-    started = time.perf_counter()
+    started = os.times()
     for epoch in range(epochs):
         correct = 0
         for images, labels in loader:
@@ -42,7 +42,8 @@ def main(epochs):
             optimizer.step()
             correct += (np.from_dlpack(scores.detach()).argmax(1) == labels.numpy()).sum()
         print(f"epoch {epoch}: {correct} correct")
-    print(f"trained in {time.perf_counter() - started:.3f} s")
+    *processor, elapsed = (now - then for now, then in zip(os.times(), started, strict=True))
+    print(f"trained in {elapsed:.2f} s, with {sum(processor):.2f} s of processor time")
 
 
 if __name__ == "__main__":

@@ -50,7 +50,7 @@ constexpr Command kCommands[] = {
      fuzz_command},
     {"hunt", "-- COMMAND...",
      "Run your own flaky program under stress, and find the line at fault.",
-     "python seed time programs attempts sanitizer out fail-fast quick", hunt_command},
+     "python seed time programs jobs attempts sanitizer out fail-fast quick", hunt_command},
     {"replay", "FILE", "Run a reproducer; exit 1 if it fails.",
      "python julia compute-sanitizer blas kernels sanitizer attempts out gdb", replay_any},
     {"minimize", "FILE", "Shrink a failing program.",

@@ -17,6 +17,8 @@ function collect_now(is_full::Cint)::Cvoid
     return
 end
 
+print_stack()::Cvoid = ccall(:jlbacktracet, Cvoid, (Any,), current_task())
+
 atexit() do
     while Threads.atomic_cas!(state, IDLE, STOPPED) == COLLECTING
         GC.safepoint()
@@ -24,7 +26,8 @@ atexit() do
 end
 
 precompile(collect_now, (Cint,))
+precompile(print_stack, ())
 ccall(:tensorsan_hunt_start_collector, Cvoid, (Ptr{Cvoid}, Ptr{Cvoid}),
-    @cfunction(collect_now, Cvoid, (Cint,)), cglobal(:jlbacktrace))
+    @cfunction(collect_now, Cvoid, (Cint,)), @cfunction(print_stack, Cvoid, ()))
 
 end

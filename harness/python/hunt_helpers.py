@@ -5,6 +5,7 @@ import gc
 import sys
 from collections import deque
 from collections.abc import Iterator
+from functools import cache
 from itertools import islice
 from types import FrameType, ModuleType
 from typing import Any
@@ -12,6 +13,8 @@ from typing import Any
 _DEEPEST = 4
 _MOST_OBJECTS = 100_000
 _MOST_NAMES = 3
+_MOST_OTHER_ARRAYS = 8
+_ARRAY_PROTOCOLS = ("__dlpack__", "__arrow_c_array__")
 
 
 def _is(value: object, module: str, name: str) -> bool:
@@ -81,14 +84,23 @@ def last_words(holders: list[int]) -> str:
     return ", ".join(islice(_names_of(set(holders)), _MOST_NAMES)) if holders else ""
 
 
-def referenced_memory() -> list[int]:
-    """Addresses in the buffers that some Python object refers to. A leaked one has no referrer."""
+@cache
+def _is_array_type(kind: type) -> bool:
+    return any(name in vars(base) for base in kind.__mro__ for name in _ARRAY_PROTOCOLS)
+
+
+def referenced_memory() -> list[int] | None:
+    """Addresses in the buffers that some Python object refers to. A leaked one has no referrer.
+
+    None if many arrays of another library are alive: they may hold any of the memory.
+    """
     addresses = []
+    other_arrays = 0
     seen: set[int] = set()
     waiting = gc.get_referents(*gc.get_objects())
     while waiting:
         value = waiting.pop()
-        kind = type(value)
+        kind: Any = type(value)
         if kind in (str, int, float) or id(value) in seen:
             continue
         seen.add(id(value))
@@ -102,4 +114,6 @@ def referenced_memory() -> list[int]:
         elif _is(value, "torch", "Tensor"):
             with contextlib.suppress(Exception):
                 addresses.append(_storage(value).data_ptr())
-    return addresses
+        elif _is_array_type(kind):
+            other_arrays += 1
+    return addresses if other_arrays <= _MOST_OTHER_ARRAYS else None

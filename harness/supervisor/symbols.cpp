@@ -27,7 +27,10 @@ void name_frames(const std::string& tool, const std::string& module,
     const std::string_view source = lines[2 * i + 1];
     if (lines[2 * i] != "??") frames[i]->function = printable(lines[2 * i]);
     if (!source.starts_with("??") && !source.ends_with(":0") && !source.ends_with(":?")) {
-      frames[i]->source = printable(source.substr(0, source.find(" (discriminator")));
+      frames[i]->source =
+          printable(std::filesystem::path(source.substr(0, source.find(" (discriminator")))
+                        .lexically_normal()
+                        .string());
     }
   }
 }

@@ -77,6 +77,12 @@ def test_the_twins_of_the_planted_faults_are_clean(tmp_path):
     hunt(tmp_path, "python", HUNTED / "planted.py", ",".join(PLANTED), "fixed").assert_clean()
 
 
+@pytest.mark.parametrize("sanitizer", ["thread", "none"])
+def test_the_twins_are_clean_under_the_other_sanitizers(tmp_path, sanitizer):
+    command = ("python", HUNTED / "planted.py", "slice_used,released_twice,in_thread", "fixed")
+    assert_nothing_found(hunt(tmp_path, *command, options=(*ONCE, "--sanitizer", sanitizer)))
+
+
 def test_a_correct_program_is_neither_reported_nor_broken(tmp_path):
     run = hunt(tmp_path, "python", "-I", HUNTED / "correct.py")
     run.assert_clean()

@@ -13,6 +13,7 @@ from multiprocessing import shared_memory
 
 import numpy as np
 
+os.closerange(3, 1024)
 faulthandler.enable()
 
 # Watching keeps nothing alive, and leaves no mark.
@@ -59,5 +60,3 @@ assert child.returncode == -signal.SIGABRT
 # Nor is a signal that the program handles a crash.
 signal.signal(signal.SIGABRT, lambda *_: print("handled"))
 os.kill(os.getpid(), signal.SIGABRT)
-os.closerange(3, 1024)
-np.from_dlpack(np.ones(4))

@@ -79,7 +79,8 @@ void on_free(const volatile void* memory) {
   entry.number = number;
   entry.block = block;
   interpreter().read_stack_in_free(entry.stack);
-  poison(block, number);
+  // TSan calls us before a realloc has copied the block.
+  if (sanitizer::active() == Sanitizer::address) poison(block, number);
   views::tick(number);
 }
 

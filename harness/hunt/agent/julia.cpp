@@ -30,8 +30,8 @@ Lines users_lines(const std::string& printed) {
   Lines lines;
   for (const std::string_view line : split(printed, "\n")) {
     const size_t at = line.find(" at /");
-    if (at == line.npos || line.find(".jl:") == line.npos || line.find("/stdlib/") != line.npos)
-      continue;
+    const auto has = [&](std::string_view part) { return line.find(part) != line.npos; };
+    if (at == line.npos || !has(".jl:") || has("/stdlib/") || has("/hunt/collector.jl")) continue;
     const std::string_view source = line.substr(at + 4);
     lines.push_back({"", 0, std::string(trim(line.substr(0, at))),
                      std::string(source.substr(0, source.find(" [inlined]")))});

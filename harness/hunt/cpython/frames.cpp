@@ -85,12 +85,14 @@ Lines name_lines(const ScriptStack& stack) {
     // An old stack may name code that has gone, and an entry frame has none.
     if (address == 0 || frees::is_freed(address) || Py_TYPE(code) != &PyCode_Type) continue;
     if (call.offset > 0 && layout != kLayouts && call.offset >= 2 * Py_SIZE(code)) continue;
+    const int line = PyCode_Addr2Line(code, call.offset);
+    if (line < 0) continue;
     const std::string file = utf8_of(field<PyObject*>(address, file_offset));
     const bool is_users = !is_library(file);
     if (!is_users && !users.empty()) continue;
     (is_users ? users : libraries)
-        .push_back({"", 0, utf8_of(field<PyObject*>(address, name_offset)),
-                    text("{}:{}", file, PyCode_Addr2Line(code, call.offset))});
+        .push_back(
+            {"", 0, utf8_of(field<PyObject*>(address, name_offset)), text("{}:{}", file, line)});
   }
   return users.empty() ? libraries : users;
 }

@@ -65,9 +65,10 @@ py::Ref on_exit(const std::vector<py::Ref>&) {
     if (exports::any_is_held()) inject_collection("the end of the script");
     judge(true);
     if (!growth::is_suspected()) return;
+    const py::Ref referenced = helper("referenced_memory")();
+    if (referenced.is_none()) return;
     std::vector<uintptr_t> addresses;
-    for (const py::Ref& address : helper("referenced_memory")().items())
-      addresses.push_back(address.integer());
+    for (const py::Ref& address : referenced.items()) addresses.push_back(address.integer());
     growth::set_referenced(addresses);
   });
   is_exiting() = true;
