@@ -97,7 +97,8 @@ deleter() = @cfunction(delete_export, Cvoid, (Ptr{Cvoid},))
 function new_capsule(address::Ptr{Cvoid}, versioned::Bool)
     destructor = @cfunction(destroy_capsule, Cvoid, (PyPtr,))
     name = NAMES[1+versioned]
-    capsule = @ccall PyCapsule_New(address::Ptr{Cvoid}, name::Cstring, destructor::Ptr{Cvoid})::PyPtr
+    capsule =
+        @ccall PyCapsule_New(address::Ptr{Cvoid}, name::Cstring, destructor::Ptr{Cvoid})::PyPtr
     capsule == C_NULL && delete_export(address)
     return checked(capsule)
 end
@@ -132,8 +133,10 @@ Base.size(array::Strided) = array.size
 Base.strides(array::Strided) = array.strides
 Base.parent(array::Strided) = array.memory
 Base.elsize(::Type{<:Strided{T}}) where {T} = sizeof(T)
-Base.unsafe_convert(::Type{Ptr{T}}, array::Strided{T}) where {T} = pointer(array.memory, array.first)
-Base.getindex(array::Strided{T,N}, at::Vararg{Int,N}) where {T,N} = array.memory[position(array, at)]
+Base.unsafe_convert(::Type{Ptr{T}}, array::Strided{T}) where {T} =
+    pointer(array.memory, array.first)
+Base.getindex(array::Strided{T,N}, at::Vararg{Int,N}) where {T,N} =
+    array.memory[position(array, at)]
 Base.setindex!(array::Strided{T,N}, value, at::Vararg{Int,N}) where {T,N} =
     array.memory[position(array, at)] = value
 
@@ -151,7 +154,8 @@ const NEXT_COLLECTION = Ref(0)
 const HEADROOM = 256 * 2^20
 
 release_later(imported::Import) = @lock LOCK push!(RELEASED, imported)
-give_back(imported::Import) = imported.deleter == C_NULL || call_python(imported.deleter, imported.address)
+give_back(imported::Import) =
+    imported.deleter == C_NULL || call_python(imported.deleter, imported.address)
 
 function settle()
     while (imported = @lock LOCK isempty(RELEASED) ? nothing : pop!(RELEASED)) !== nothing
@@ -174,7 +178,8 @@ end
 function request_capsule(source::PyPtr)
     method = checked(@ccall PyObject_GetAttrString(source::PyPtr, "__dlpack__"::Cstring)::PyPtr)
     nothing_else = @ccall PyTuple_New(0::Int)::PyPtr
-    keywords = @ccall Py_BuildValue("{s(ii)}"::Cstring; "max_version"::Cstring, 1::Cint, 3::Cint)::PyPtr
+    keywords =
+        @ccall Py_BuildValue("{s(ii)}"::Cstring; "max_version"::Cstring, 1::Cint, 3::Cint)::PyPtr
     capsule = call_python(cglobal(:PyObject_Call), method, nothing_else, keywords)
     type_error = unsafe_load(cglobal(:PyExc_TypeError, PyPtr))
     if capsule == C_NULL && @ccall(PyErr_ExceptionMatches(type_error::PyPtr)::Cint) != 0
@@ -201,7 +206,8 @@ function wrap(tensor::DLTensor)
     tensor.device_type == CPU || error("it is on another device")
     T = tensor.lanes == 1 ? get(TYPES, (Int(tensor.code), Int(tensor.bits)), nothing) : nothing
     T === nothing && error("Julia has no such type")
-    reversed(numbers) = ntuple(axis -> unsafe_load(numbers, tensor.ndim + 1 - axis), Int(tensor.ndim))
+    rank = Int(tensor.ndim)
+    reversed(numbers) = ntuple(axis -> unsafe_load(numbers, rank + 1 - axis), rank)
     dims = reversed(tensor.shape)
     prod(dims) == 0 && return Array{T}(undef, dims)
     data = Ptr{T}(tensor.data + tensor.byte_offset)

@@ -17,6 +17,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* kCodeFile = "julia-codegen";
+constexpr const char* kCodeFilePath = "/memfd:julia-codegen";
 
 void require(bool worked) {
   if (!worked) std::abort();
@@ -40,7 +41,7 @@ void copy_code_file(int descriptor) {
   }
   const std::string mappings = read_file_or_nothing("/proc/self/maps");
   for (const std::string_view line : split(mappings, "\n")) {
-    if (line.find(kCodeFile) == line.npos) continue;
+    if (line.find(kCodeFilePath) == line.npos) continue;
     const auto fields = words_of(line);
     const auto bounds = split(fields[0], "-");
     const uintptr_t begin = *parse_number<uintptr_t>(bounds[0], 16);
@@ -66,7 +67,7 @@ void keep_code_memory_private() {
     const std::string target = fs::read_symlink(entry, closed);
     const int number = *parse_number<int>(entry.path().filename().string());
     if (target.starts_with("/proc/") && target.ends_with("/mem")) memory_descriptor = number;
-    if (target.find(kCodeFile) != target.npos) file_descriptor = number;
+    if (target.starts_with(kCodeFilePath)) file_descriptor = number;
   }
   pthread_atfork(nullptr, nullptr, [] {
     if (file_descriptor >= 0) copy_code_file(file_descriptor);

@@ -24,6 +24,7 @@ const MOST_AXES = 6
 const MOST_LOOPED = 64
 
 # Returns how many numbers it left in `reply`; or -1, and then `reply` holds a message.
+# An operation answers with a Vector{Int}; anything else means no answer.
 function serve(name::Cstring, numbers::Ptr{Int}, count::Int, reply::Ptr{Int}, room::Int)::Int
     try
         operation = getfield(TensorsanHost, Symbol(unsafe_string(name)))
@@ -33,16 +34,21 @@ function serve(name::Cstring, numbers::Ptr{Int}, count::Int, reply::Ptr{Int}, ro
         GC.@preserve answer unsafe_copyto!(reply, pointer(answer), length(answer))
         return length(answer)
     catch failure
-        plain = failure isa Union{ErrorException,ArgumentError}
-        message = plain ? failure.msg : String(nameof(typeof(failure)))
+        message = reason(failure)
         @ccall strncpy(reply::Ptr{Int}, message::Ptr{UInt8}, (8room - 1)::Csize_t)::Ptr{Cvoid}
         return -1
     end
 end
 
+# Interpreting showerror would take longer than a whole program.
+reason(failure) = String(nameof(typeof(failure)))
+reason(failure::Union{ErrorException,ArgumentError}) = String(failure.msg)
+reason(failure::MethodError) = "no method of $(failure.f) for $(map(typeof, failure.args))"
+
 entry() = @cfunction(serve, Int, (Cstring, Ptr{Int}, Int, Ptr{Int}, Int))
 
 text_at(address) = unsafe_string(Ptr{UInt8}(address))
+copy_bytes(to, from, count) = unsafe_copyto!(Ptr{UInt8}(to), Ptr{UInt8}(from), count)
 bridge(name) = getfield(BRIDGE[], name)
 bridge_has(name) = isdefined(BRIDGE[], name)
 
@@ -78,6 +84,7 @@ function storage_of(array)
 end
 
 function keep(slot, array)
+    # An array that cannot be described is refused here.
     strides(array), pointer(array), CODES[eltype(array)]
     ROOTS[slot] = array
     reference = WeakRef(storage_of(array))
@@ -97,7 +104,7 @@ end
 function create(slot, code, bits, data, shape...)
     length(shape) <= MOST_AXES || error("it has too many axes to interpret")
     array = Array{TYPES[(code, bits)]}(undef, reverse(shape))
-    GC.@preserve array unsafe_copyto!(Ptr{UInt8}(pointer(array)), Ptr{UInt8}(data), sizeof(array))
+    GC.@preserve array copy_bytes(pointer(array), data, sizeof(array))
     keep(slot, array)
 end
 
@@ -141,18 +148,20 @@ copy(slot, source) = keep(slot, Base.collect(loopable(source)))
 
 function read(source, into)
     values = Base.collect(loopable(source))
-    GC.@preserve values unsafe_copyto!(Ptr{UInt8}(into), Ptr{UInt8}(pointer(values)), sizeof(values))
+    GC.@preserve values copy_bytes(into, pointer(values), sizeof(values))
 end
 
 function write(source, last_only, value)
     array = loopable(source)
     last_only == 1 ? (array[size(array)...] = value) : fill!(array, value)
+    return nothing
 end
 
 function resize(source, count)
     # Julia leaves it to the user to keep views of a vector that shrinks within bounds.
     count >= length(ROOTS[source]) || error("it only grows")
     resize!(ROOTS[source], count)
+    return nothing
 end
 
 collect(full) = GC.gc(full == 1)
