@@ -102,6 +102,8 @@ void parse_options(void* library, int minor) {
 }
 
 void initialize(void* library, const fs::path& bin, int minor) {
+  // libuv's ring has a kernel thread, and children would share the ring.
+  setenv("UV_USE_IO_URING", "0", 1);
   sigset_t blocked;
   pthread_sigmask(SIG_SETMASK, nullptr, &blocked);
   // The one thread left would listen for signals. TSan checks nothing in the child of a process

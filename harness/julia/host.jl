@@ -168,7 +168,7 @@ collect(full) = GC.gc(full == 1)
 
 # Overwrites the first free cells of every pool, where a collection has just left its dead.
 function churn()
-    for size in 16:16:2000, _ in 1:(size < 256 ? 256 : 16)
+    for size in 16:16:2000, _ in 1:(size < 256 ? 2048 : 16)
         filler = @ccall jl_alloc_string((size - 1)::Csize_t)::Ref{String}
         @ccall memset(filler::Ptr{UInt8}, 0xa5::Cint, (size - 1)::Csize_t)::Ptr{Cvoid}
     end
