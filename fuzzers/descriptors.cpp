@@ -39,7 +39,7 @@ const std::string& pick_consumer(const Mix& mix, Random& random) {
   std::erase_if(consumers, [](const RuntimeInfo* runtime) {
     return runtime->library.empty() || !runtime->can("from_dlpack");
   });
-  // A library that only produces still gets tensors from the steps that follow.
+  // With only producers under test, our own runtime is the one consumer there is.
   return consumers.empty() ? mix.runtimes.front().name : random.pick(consumers)->name;
 }
 

@@ -60,9 +60,10 @@ void remove(Program& program, const Mix&, Random& random) {
 
 void move(Program& program, const Mix&, Random& random) {
   const auto from = program.steps.begin() + random.below(program.steps.size());
-  const Step step = *from;
+  Step step = std::move(*from);
   program.steps.erase(from);
-  program.steps.insert(program.steps.begin() + random.below(program.steps.size() + 1), step);
+  program.steps.insert(program.steps.begin() + random.below(program.steps.size() + 1),
+                       std::move(step));
 }
 
 void repeat(Program& program, const Mix&, Random& random) {
