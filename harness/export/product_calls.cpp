@@ -132,9 +132,7 @@ ProductCall BlasFile::call(const Plan& plan, const Pointers& pointers) const {
   const Product& product = plan.product;
   const bool is_dot = plan.routine->form == Form::dot;
   const bool is_complex_dot = is_dot && plan.dtype->encoding == Encoding::complex;
-  const std::string name = plan.routine_name() + (!is_complex_dot        ? ""
-                                                  : product.a.conjugated ? "c"
-                                                                         : "u");
+  const std::string name = plan.name + (!is_complex_dot ? "" : product.a.conjugated ? "c" : "u");
   const std::string fortran = symbol_for(name, false);
   const std::string cblas = symbol_for(is_complex_dot ? name + "_sub" : name, true);
   // Fortran compilers disagree on how a function gives back its result.
