@@ -86,7 +86,7 @@ class JuliaRuntime : public Runtime, Collector {
 
   Held create(const Step& step, std::string_view bytes) override {
     const DLPackType type = *step.dtype().dlpack;
-    Numbers numbers = {type.code, type.bits, number(bytes.data())};
+    Numbers numbers = {type.code, type.bits, number(std::to_address(bytes.begin()))};
     numbers.insert(numbers.end(), step.shape.begin(), step.shape.end());
     return make("create", numbers);
   }

@@ -62,9 +62,11 @@ def test_collected_struct_is_found_unaided(tmp_path, julia):
     bridge = ROOT / "repro/julia-export-struct-collected/roots_array_only.jl"
     search = ("run", "julia", "--seed", 1, "--programs", 200, "--jobs", 1, "--fail-fast")
     done = tensorsan(tmp_path, *search, "--with", bridge, *julia)
-    assert_caught(done, "struct-freed [roots_array_only:export.dlpack]")
-    assert done.findings[0]["steps"] <= 4
-    assert f"with {bridge}" in done.reproducer(done.findings[0]).read_text()
+    assert done.status == 1, done.stdout + done.stderr
+    # Either the oracle or the consumer's crash may come first.
+    (finding,) = (each for each in done.findings if not each["known"])
+    assert "roots_array_only:export.dlpack" in finding["signature"]
+    assert f"with {bridge}" in done.reproducer(finding).read_text()
     assert f"--julia {julia[1]}" in done.stdout
 
 
@@ -72,6 +74,7 @@ def test_collected_struct_is_found_unaided(tmp_path, julia):
     ("program", "signature", "julia", "sanitizer"),
     [
         ("julia-finalizer-without-gil/program.tsn", "without-gil", "1.10", "thread"),
+        ("julia-export-struct-collected/program.tsn", "struct-freed", "1.12", "none"),
         ("julia-memory-piles-up/program.tsn", "memory-piles-up", "1.12", "none"),
         ("julia-call-on-unadopted-thread/backward.tsn", "unadopted-thread", "1.12", "address"),
     ],
