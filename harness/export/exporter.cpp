@@ -113,12 +113,16 @@ Export export_script(Zygote& zygote, const Finding& finding, const std::filesyst
   }
 
   const bool is_flaky = finding.reproduced < finding.attempts;
+  // Which of a wrong result and a crash a wild access gives depends on what lies there.
+  const bool is_wild =
+      !finding.program.backends().empty() && finding.failure.kind != Kind::deadlock;
+  const Kind kind = is_wild ? Kind::crash : finding.failure.kind;
   std::optional<Export> first;
   for (const Script& draft : drafts) {
     Export done = {
         draft, stem.string() + (draft.language == Language::cpp ? ".cpp" : ".py"), {}, {}};
     write_atomically(done.path, draft.source);
-    done.trial = try_script(draft, done.path, python, finding.failure.kind, attempts, is_flaky);
+    done.trial = try_script(draft, done.path, python, kind, attempts, is_flaky);
     if (done.trial.failed > 0) return done;
     if (!first) first = done;
   }

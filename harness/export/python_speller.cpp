@@ -134,7 +134,8 @@ std::string PythonSpeller::dialect(const Value& value) const {
   if (runtime == "libtorch") return "torch";
   if (runtime == "jax.numpy") return "jax";
   if (find_phrase(runtime, "create") || runtime == "memoryview") return runtime;
-  if (is_named && spec->second == runtime) return "module";
+  const bool is_ours = runtime == "julia" || runtime.find("cuda") != runtime.npos;
+  if (is_named && spec->second == runtime && !is_ours) return "module";
   throw Unsupported{text("the runtime {} has no spelling in a standalone script", runtime)};
 }
 

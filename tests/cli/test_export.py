@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import subprocess
 import sys
 
@@ -11,6 +12,7 @@ from driver import BUILD, LIBRARIES, ROOT, environment, tensorsan, write_program
 
 pytest.importorskip("numpy", reason="exported scripts use NumPy")
 
+CRASH = -signal.SIGSEGV
 IMPORTED = "t0 = create native shape=2x3; t1 = share t0 to=planted"
 # A program for each kind of check.
 PLANTED = {
@@ -65,7 +67,7 @@ def statuses(folder, faults, name="program_repro.md"):
     for line in build:
         compiler = f"{compiler_path()} -isystem {BUILD}/lib/tensorsan/include"
         subprocess.run(line.replace("c++", compiler, 1), shell=True, cwd=folder, check=True)
-    run = run.replace("python ", f"{sys.executable} ")
+    run = "exec env " + run.replace("python ", f"{sys.executable} ")
     return [
         subprocess.run(run, shell=True, cwd=folder, env=environment(fault)).returncode
         for fault in faults
@@ -161,3 +163,16 @@ def test_program_that_does_not_fail_exits_2(tmp_path):
     assert done.status == 2
     assert "nothing to export" in done.stderr
     assert list(tmp_path.glob("*_repro*")) == []
+
+
+@pytest.mark.parametrize(
+    ("fault", "arguments", "statuses_expected"),
+    [
+        ("loads_whole_vector", "", [CRASH, 0]),
+        ("clears_padding", "n=2 pad_c=1", [10, 0]),
+    ],
+)
+def test_blas_finding_is_exported_as_cpp(tmp_path, fault, arguments, statuses_expected):
+    steps = (f"blas {LIBRARIES}/libplanted_blas.so", f"multiply blas {arguments}")
+    assert "\nConfirmed: " in export(tmp_path, write_program(tmp_path, *steps), fault=fault)
+    assert statuses(tmp_path, [fault, ""]) == statuses_expected
