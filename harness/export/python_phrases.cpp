@@ -93,6 +93,7 @@ constexpr Phrase kPhrases[] = {
     {"", "compute.sum", "$m.sum($x)"},
     {"", "compute.double", "$x + $x"},
     {"numpy torch jax memoryview", "read.list", "$x.tolist()"},
+    {"torch", "read.widened", "$x.to(torch.complex128, copy=True).tolist()"},
     {"pyarrow", "read.list", "$x.to_pylist()"},
     {"", "read.list", "elements($x)"},
     {"", "read.text", "repr($x)"},

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "export/source.hpp"
-#include "export/story.hpp"
+#include "export/python_names.hpp"
 
 namespace tensorsan::exporting {
 
@@ -31,8 +30,6 @@ class PythonSpeller {
   const bool is_careful;
 
  private:
-  using Names = std::map<std::string_view, std::string>;
-
   std::string module(const Value& value) const;
   std::string type_of(const Value& value) const;
   Names names_for(const Scene& scene, const Value& actor) const;
