@@ -153,7 +153,7 @@ constexpr auto kStandIns = stand_ins(std::make_index_sequence<kHookCount>());
 
 // NumPy 1 and 2 each keep the other's name for this module, as a Python file that may warn.
 py::Ref extension(const char* name) {
-  const py::Ref module = loaded_module(name);
+  py::Ref module = loaded_module(name);
   if (module && PyModule_GetDef(module.get()) != nullptr) return module;
   return std::string_view(name) == kNumpy ? extension("numpy.core._multiarray_umath") : py::Ref();
 }
@@ -173,10 +173,10 @@ void install(size_t index) {
     method = reinterpret_cast<PyMethodDescrObject*>(object.get())->d_method;
   }
   if (method == nullptr) return;
-  const auto function = reinterpret_cast<Function>(reinterpret_cast<void*>(method->ml_meth));
+  const auto function = reinterpret_cast<Function>(reinterpret_cast<void (*)()>(method->ml_meth));
   if (contains(kStandIns, function)) return;  // It has two names.
   originals[index] = {function, method->ml_flags, true};
-  method->ml_meth = reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(kStandIns[index]));
+  method->ml_meth = reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(kStandIns[index]));
 }
 
 }  // namespace

@@ -26,7 +26,9 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int kPollMilliseconds = 10;
-constexpr double kDetailSeconds = 10;  // For a failing process to finish its report.
+// For a failing process to finish its report: at most, and if it is not even trying to run.
+constexpr double kDetailSeconds = 60;
+constexpr double kStuckSeconds = 5;
 constexpr std::array kCrashSignals = {SIGSEGV, SIGBUS, SIGABRT, SIGILL, SIGFPE};
 
 // The files of one run, and what has been read from them.
@@ -52,7 +54,9 @@ class Journal {
 
   const std::string& folder() const { return folder_; }
   bool has_whole_failure() const {
-    return failing_ != 0 && (is_done_ || since_failure_.seconds() > kDetailSeconds);
+    if (failing_ == 0 || is_done_) return is_done_;
+    const double waited = since_failure_.seconds();
+    return waited > kDetailSeconds || (waited > kStuckSeconds && activity_of(failing_).is_asleep);
   }
 
   void read_into(Run& run) {
