@@ -60,7 +60,7 @@ def judge(cases: dict[str, Callable[[], bool]]) -> NoReturn:
         if status > 0 and status != 10:
             sys.exit(1)
         print(
-            f"{name}: {'right' if status == 0 else 'crashed' if status < 0 else 'wrong result'}",
+            f"{name}: {'right' if status == 0 else 'killed' if status < 0 else 'wrong result'}",
             flush=True,
         )
         failed = failed or status != 0

@@ -42,7 +42,14 @@ class Campaign {
     setup.built_in = {"bytearray"};
     if (options_.targets.empty()) setup.built_in = {"numpy", "torch", "libtorch", "bytearray"};
     const auto zygote = start(setup);
-    search(*zygote, "descriptors", "descriptors", 0.5);
+    const auto is_consumer = [](const RuntimeInfo& runtime) {
+      return !runtime.library.empty() && runtime.can("from_dlpack");
+    };
+    if (std::ranges::any_of(zygote->hello.runtimes, is_consumer)) {
+      search(*zygote, "descriptors", "descriptors", 0.5);
+    } else {
+      terminal::print("skipped the descriptors: no library under test takes DLPack in");
+    }
     search(*zygote, "programs", "programs", 1);
   }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "program/descriptor.hpp"
 #include "support/format.hpp"
 #include "support/random.hpp"
 
@@ -30,7 +31,7 @@ void identify(Finding& finding, const std::map<std::string, std::string>& versio
 
 bool Finding::is_robustness() const {
   return std::ranges::any_of(failure.signature.traits, [](const std::string& trait) {
-    return trait.starts_with("invalid-");
+    return trait.starts_with(kInvalidPrefix);
   });
 }
 

@@ -27,7 +27,7 @@ Search::Search(Zygote& zygote, SearchPlan plan, Summary& summary, SearchObserver
     : zygote_(zygote), plan_(std::move(plan)), summary_(summary), observer_(observer) {
   for (const Finding& finding : summary.findings) {
     explained_.emplace_back(finding.failure.signature.essence(), finding.id);
-    if (plan_.fuzz_target == "gemm") avoid(0, finding.failure.signature);
+    steer_round(finding.failure.signature);
   }
 }
 
@@ -174,6 +174,12 @@ void Search::avoid(uint64_t batch, Signature signature) {
   }
 }
 
+// A fuzzer replays its corpus after each crash, so it is also kept from a finding's other variants.
+void Search::steer_round(const Signature& minimal) {
+  const bool is_narrow = plan_.fuzz_target == "descriptors" && !minimal.traits.empty();
+  if (is_narrow || plan_.fuzz_target == "gemm") avoid(0, minimal);
+}
+
 const Finding* Search::explanation_of(const Signature& signature) const {
   for (const Finding& finding : summary_.findings) {
     const auto explains = [&](const auto& entry) {
@@ -222,7 +228,7 @@ std::string Search::record(Finding finding, const Signature& met_as) {
   if (is_confirmed) {
     explained_.emplace_back(finding.failure.signature.essence(), id);
     explained_.emplace_back(met_as, id);
-    if (plan_.fuzz_target == "gemm") avoid(0, finding.failure.signature);
+    steer_round(finding.failure.signature);
     std::erase_if(summary_.unconfirmed, [&](const Finding& other) {
       return finding.failure.signature.covers(other.failure.signature);
     });

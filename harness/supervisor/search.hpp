@@ -63,6 +63,7 @@ class Search {
   const Finding* explanation_of(const Signature& signature) const;
   std::string record(Finding finding, const Signature& met_as);
   void avoid(uint64_t batch, Signature signature);
+  void steer_round(const Signature& minimal);
   double seconds() const { return earlier_seconds_ + clock_.seconds(); }
   bool is_out_of_time() const;
   bool has_batches_left() const;

@@ -10,7 +10,6 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from fenced_blas import fenced, first_of, judge, load, number
 
-
 N, STEP = 2, 1 << 29
 ROW_MAJOR, CONJUGATE, UPPER = 101, 113, 121
 

@@ -10,7 +10,6 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from fenced_blas import fenced, first_of, integer, judge, load, number
 
-
 N, STEP = 4, 400_000_000
 
 

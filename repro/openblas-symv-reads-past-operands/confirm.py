@@ -1,6 +1,6 @@
 """The assembly kernels of symv and hemv load ahead, past the end of y or of A.
 
-The real ones are used on old processors only. Similar loads were fixed in the lower-triangle kernel:
+The real ones are used on old processors only. Like loads were fixed in another kernel:
 https://github.com/OpenMathLib/OpenBLAS/pull/3567
 """
 
