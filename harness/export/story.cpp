@@ -35,7 +35,7 @@ std::optional<Contents> contents_of(const Value& value) {
 std::optional<Contents> computed_by(const Scene& scene) {
   const Step& step = scene.step;
   if (!is_among(step.name(), "copy convert compute vjp")) return std::nullopt;
-  const Contents source = read_contents(view_of(scene));
+  Contents source = read_contents(view_of(scene));
   if (step.name() == "copy") return source;
   if (step.name() == "convert") return converted(source, step.dtype());
   return step.name() == "compute" && step.word("kernel") == "sum" ? summed(source)
