@@ -5,14 +5,13 @@ find_package(Threads REQUIRED)
 
 # They are looked for beside that Python too: in its conda prefix, or inside wheels.
 execute_process(
-  COMMAND "${Python_EXECUTABLE}" -c "import sys; print(sys.prefix, end='')"
-  OUTPUT_VARIABLE python_prefix)
-set(header_hints
-  "${python_prefix}/include"
-  "${Python_SITEARCH}/cmeel.prefix/include"
-  "${Python_SITEARCH}/nlohmann_json/include"
-  "${Python_SITEARCH}/tvm_ffi/include"
-  "${Python_SITEARCH}/pybind11/include")
+  COMMAND "${Python_EXECUTABLE}" -c "import sys; print(sys.prefix, *sys.path[1:], sep=';', end='')"
+  OUTPUT_VARIABLE python_folders)
+foreach(folder IN LISTS python_folders)
+  foreach(package . cmeel.prefix nlohmann_json tvm_ffi pybind11)
+    list(APPEND header_hints "${folder}/${package}/include")
+  endforeach()
+endforeach()
 
 # Only the named folder is put on the include path: a conda prefix holds much else.
 set(TENSORSAN_VENDOR_DIR "${TENSORSAN_LIB_DIR}/include")

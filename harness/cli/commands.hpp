@@ -12,6 +12,12 @@ Status run_command(const Options& options);
 Status check_command(const Options& options);
 // fuzz_command.cpp
 Status fuzz_command(const Options& options);
+// gate_command.cpp, soak_command.cpp
+Status gate_command(const Options& options);
+Status soak_command(const Options& options);
+// stored_commands.cpp
+Status report_command(const Options& options);
+Status accept_command(const Options& options);
 // reproducer_commands.cpp
 Status replay_command(const Options& options);
 Status minimize_command(const Options& options);

@@ -3,7 +3,7 @@
 #include <set>
 
 #include "cli/gpu_search.hpp"
-#include "cli/recorder.hpp"
+#include "cli/parts.hpp"
 #include "cli/search_options.hpp"
 #include "program/device_operations.hpp"
 #include "program/product_operation.hpp"
@@ -25,12 +25,15 @@ constexpr double kLeastFamilySeconds = 1;
 // One fuzzing run: several searches that share a budget, a summary and an output folder.
 class Campaign {
  public:
-  explicit Campaign(const Options& options)
-      : options_(options), whole_(plan_from(options, kFuzzSeconds)), recorder_(options) {
-    summary_.seed = whole_.seed;
-    summary_.python = options.python();
-    recorder_.start(summary_);
-    terminal::print(text("seed {}", whole_.seed));
+  Campaign(const Options& options, Recorder& recorder)
+      : options_(options),
+        whole_(plan_from(options, kFuzzSeconds)),
+        recorder_(recorder),
+        summary_(recorder.summary) {
+    whole_.seed = options.seed.value_or(summary_.seed);
+    // From here on they are compared with the summary's counts, which earlier searches have raised.
+    if (whole_.seconds) *whole_.seconds += summary_.seconds;
+    if (whole_.programs) *whole_.programs += summary_.programs;
     if (libfuzzer().empty()) {
       terminal::print(
           "this build has no libFuzzer, which comes with clang; a plain engine stands in");
@@ -40,6 +43,7 @@ class Campaign {
   void fuzz_dlpack() {
     Setup setup = setup_from(options_, options_.targets);
     setup.built_in = {"bytearray"};
+    setup.wants_julia = false;
     if (options_.targets.empty()) setup.built_in = {"numpy", "torch", "libtorch", "bytearray"};
     const auto zygote = start(setup);
     const auto is_consumer = [](const RuntimeInfo& runtime) {
@@ -62,6 +66,7 @@ class Campaign {
     if (takes_all && gpu_obstacle().empty()) backends.emplace_back(kCublas);
     for (size_t done = 0; done < backends.size() && !is_over(); ++done) {
       Setup setup = setup_from(options_, {});
+      setup.wants_julia = false;
       setup.backends = {backends[done]};
       setup.blas = backends[done] == "blas" ? blas_path(options_.blas) : "";
       setup.kernels = options_.kernels;
@@ -71,8 +76,6 @@ class Campaign {
       }
     }
   }
-
-  Status finish() const { return recorder_.finish(summary_); }
 
  private:
   bool is_over() const {
@@ -84,10 +87,8 @@ class Campaign {
   std::unique_ptr<Zygote> start(Setup setup) {
     setup.fuzzes = true;
     auto zygote = std::make_unique<Zygote>(std::move(setup), terminal::print_status);
-    summary_.environment.sanitizer = zygote->hello.sanitizer;
-    summary_.environment.versions.insert(zygote->hello.versions.begin(),
-                                         zygote->hello.versions.end());
-    summary_.environment.skipped.insert(zygote->hello.skipped.begin(), zygote->hello.skipped.end());
+    summary_.add_environment(zygote->hello);
+    recorder_.save();
     return zygote;
   }
 
@@ -107,7 +108,8 @@ class Campaign {
     const std::string& backend = usual.setup.backends[0];
     std::vector<std::string> others = usual.hello.kernel_families;
     std::erase(others, usual.hello.kernels);
-    const double seconds = (whole_.seconds.value_or(kFuzzSeconds) - summary_.seconds) * share;
+    const double seconds =
+        (whole_.seconds ? *whole_.seconds - summary_.seconds : kFuzzSeconds) * share;
     // Each of Eigen's families would have to be compiled.
     const bool is_fixed = !options_.kernels.empty() || backend == "eigen" ||
                           seconds / 2 < kLeastFamilySeconds * double(others.size());
@@ -165,9 +167,9 @@ class Campaign {
   }
 
   const Options& options_;
-  const SearchPlan whole_;
-  Recorder recorder_;
-  Summary summary_;
+  SearchPlan whole_;
+  Recorder& recorder_;
+  Summary& summary_;
   std::set<std::string> warned_;
   uint64_t searches_ = 0;
 };
@@ -179,6 +181,11 @@ std::string blas_path(const std::string& given) {
   return is_file ? std::filesystem::absolute(given).lexically_normal().string() : given;
 }
 
+void fuzz_subject(const Options& options, Recorder& recorder) {
+  Campaign campaign(options, recorder);
+  options.operands[0] == "gemm" ? campaign.fuzz_gemm() : campaign.fuzz_dlpack();
+}
+
 Status fuzz_command(const Options& options) {
   const std::string& subject = options.operands[0];
   if (subject != "dlpack" && subject != "gemm") {
@@ -188,11 +195,7 @@ Status fuzz_command(const Options& options) {
       !(options.blas.empty() && options.kernels.empty() && !options.compute_sanitizer)) {
     throw InputError("--blas, --kernels and --compute-sanitizer go with `fuzz gemm`");
   }
-  launch_for(
-      setup_from(options, {}));  // A missing interpreter is reported before anything is written.
-  Campaign campaign(options);
-  subject == "gemm" ? campaign.fuzz_gemm() : campaign.fuzz_dlpack();
-  return campaign.finish();
+  return record(options, fuzz_subject);
 }
 
 }  // namespace tensorsan

@@ -2,6 +2,7 @@
 #include <csignal>
 
 #include "cli/commands.hpp"
+#include "cli/settings.hpp"
 #include "report/terminal.hpp"
 #include "supervisor/process.hpp"
 #include "support/error.hpp"
@@ -40,19 +41,33 @@ Status export_any(const Options& options) {
 constexpr Command kCommands[] = {
     {"run", "[SCENARIO...]", "Stress the scenarios; with no name, all that work here.",
      "python julia compute-sanitizer with seed time programs jobs sanitizer scheduler out "
-     "fail-fast",
+     "baseline fail-fast",
      run_command},
     {"check", "LIBRARY", "Test one module, adapter file or C library against the DLPack rules.",
-     "python julia scenario seed time programs jobs sanitizer scheduler out fail-fast",
+     "python julia scenario seed time programs jobs sanitizer scheduler out baseline fail-fast",
      check_command},
     {"fuzz", "dlpack|gemm", "Fuzz DLPack descriptors and programs, or matrix products.",
-     "python target blas kernels compute-sanitizer seed time programs jobs sanitizer out fail-fast",
+     "python target blas kernels compute-sanitizer seed time programs jobs sanitizer out baseline "
+     "fail-fast",
      fuzz_command},
     {"hunt", "-- COMMAND...",
      "Run your own flaky program under stress, and find the line at fault.",
-     "python seed time programs jobs attempts sanitizer out fail-fast quick", hunt_command},
+     "python seed time programs jobs attempts sanitizer out baseline fail-fast quick",
+     hunt_command},
+    {"gate", "", "Replay the project's reproducers, then search as its settings say.",
+     "python julia check with scenario fuzz blas reproducers seed time programs jobs sanitizer "
+     "memory out baseline fail-fast",
+     gate_command},
+    {"accept", "[DIR...]", "Add a run's new findings to the baseline.", "baseline reason",
+     accept_command},
+    {"soak", "", "Search for hours with everything; the same command resumes.",
+     "python julia check with scenario fuzz blas seed time jobs sanitizer memory disk shard "
+     "cluster out baseline fail-fast",
+     soak_command},
+    {"report", "[DIR...]", "Merge results, and write them as HTML, JUnit, SARIF and Markdown.",
+     "out baseline", report_command},
     {"replay", "FILE", "Run a reproducer; exit 1 if it fails.",
-     "python julia compute-sanitizer blas kernels sanitizer attempts out gdb", replay_any},
+     "python julia compute-sanitizer blas kernels sanitizer attempts memory out gdb", replay_any},
     {"minimize", "FILE", "Shrink a failing program.",
      "python julia compute-sanitizer blas kernels sanitizer time out", minimize_any},
     {"export", "FILE", "Write a finding as a standalone script, with a bug report.",
@@ -75,6 +90,8 @@ std::string usage() {
          "  tensorsan run --time 30s\n"
          "  tensorsan check mylib --python .venv/bin/python\n"
          "  tensorsan hunt -- python train.py --epochs 3\n"
+         "  tensorsan fuzz gemm --blas libopenblas.so.0\n"
+         "  tensorsan soak --time 8h --out soak\n"
          "  tensorsan replay tensorsan-out/findings/ID.tsn\n\n"
          "Exit status: 0 nothing new; 1 a new finding; 2 bad usage, input or set-up;\n"
          "3 tensorsan itself failed. `tensorsan COMMAND --help` lists a command's options.";
@@ -95,7 +112,7 @@ Status dispatch(std::span<char*> arguments) {
   const std::string synopsis = takes_command
                                    ? text("tensorsan {} [OPTIONS] {}", name, command->operands)
                                    : text("tensorsan {} {} [OPTIONS]", name, command->operands);
-  const Options options = parse_options(arguments, command->options, takes_command);
+  Options options = parse_options(arguments, command->options, takes_command);
   if (options.help) {
     terminal::print(
         text("Usage: {}\n{}\n{}", synopsis, command->summary, describe_options(command->options)));
@@ -105,6 +122,11 @@ Status dispatch(std::span<char*> arguments) {
       command->operands.starts_with('[') || (takes_command && !options.operands.empty());
   if (!takes_any_number && options.operands.size() != (command->operands.empty() ? 0 : 1)) {
     throw InputError("usage: " + synopsis);
+  }
+  if (name == "gate" || name == "soak" || name == "accept") {
+    apply_settings(options, name);
+    if (options.baseline.empty() && std::filesystem::exists(kUsualBaseline))
+      options.baseline = kUsualBaseline;
   }
   return command->run(options);
 }

@@ -3,6 +3,7 @@
 
 #include <getopt.h>
 
+#include "program/product_operation.hpp"
 #include "support/error.hpp"
 #include "support/format.hpp"
 #include "support/strings.hpp"
@@ -35,6 +36,30 @@ double duration(std::string_view word) {
   return value * scale;
 }
 
+uint64_t size_in_bytes(std::string_view word) {
+  const size_t unit = std::string_view("KMGT").find(word.back());
+  const auto count = parse_number<uint64_t>(word.substr(0, word.size() - 1));
+  if (unit == std::string_view::npos || !count || *count == 0 || *count > 1 << 20) {
+    throw InputError("a size such as 500M or 4G");
+  }
+  return *count << 10 * (unit + 1);
+}
+
+void take_shard(Options& into, std::string_view word) {
+  const auto sides = split(word, "/");
+  into.shard = parse_number<uint32_t>(sides.front()).value_or(0);
+  into.shards = parse_number<uint32_t>(sides.back()).value_or(0);
+  if (sides.size() != 2 || into.shard < 1 || into.shard > into.shards)
+    throw InputError("I/N with I from 1 to N");
+}
+
+void take_fuzzed(Options& into, std::string_view word) {
+  if (word != "dlpack" && word != "gemm" && word != "cublas" && !contains(kTensorBackends, word)) {
+    throw InputError("dlpack, gemm or a GEMM back end: " + join(kTensorBackends, ", "));
+  }
+  into.fuzzed.emplace_back(word);
+}
+
 template <typename Enum, size_t N>
 Enum one_of(const std::array<std::string_view, N>& names, std::string_view word) {
   const auto found = find_name<Enum>(names, word);
@@ -47,6 +72,7 @@ struct Flag {
   std::string_view value;  // Empty for a switch.
   std::string_view help;
   void (*take)(Options&, std::string_view);
+  const char* key = name;  // By which a command accepts it.
 };
 
 // clang-format off
@@ -83,6 +109,22 @@ constexpr Flag kFlags[] = {
    [](Options& into, std::string_view word) { into.scheduler = one_of<Scheduler>(kSchedulerNames, word); }},
   {"out", "DIR", "where report.json and the reproducers go",
    [](Options& into, std::string_view word) { into.out = word; }},
+  {"baseline", "FILE", "the accepted findings, which do not fail the run",
+   [](Options& into, std::string_view word) { into.baseline = word; }},
+  {"reason", "TEXT", "why these findings are accepted",
+   [](Options& into, std::string_view word) { into.reason = word; }},
+  {"check", "LIBRARY", "check this library; may be repeated",
+   [](Options& into, std::string_view word) { into.checked.emplace_back(word); }},
+  {"fuzz", "NAME", "fuzz dlpack, gemm or one GEMM back end; may be repeated", take_fuzzed},
+  {"reproducers", "DIR", "replay these first (default: tensorsan-reproducers)",
+   [](Options& into, std::string_view word) { into.reproducers.emplace_back(word); }},
+  {"memory", "SIZE", "the most that one worker may hold (a soak's default: 4G)",
+   [](Options& into, std::string_view word) { into.memory = size_in_bytes(word); }},
+  {"disk", "SIZE", "the most that the output folder may take (default: 1G)",
+   [](Options& into, std::string_view word) { into.disk = size_in_bytes(word); }},
+  {"shard", "I/N", "take the Ith of N disjoint sets of seeds", take_shard},
+  {"scheduler", "ADDRESS", "run the shards on this Dask cluster",
+   [](Options& into, std::string_view word) { into.cluster = word; }, "cluster"},
   {"fail-fast", "", "stop at the first new finding",
    [](Options& into, std::string_view) { into.fail_fast = true; }},
   {"quick", "", "report a hunt's failure at once, without reducing it or measuring its rate",
@@ -97,7 +139,7 @@ constexpr Flag kFlags[] = {
 std::vector<const Flag*> flags_among(std::string_view accepted) {
   std::vector<const Flag*> flags;
   for (const Flag& flag : kFlags) {
-    const std::string_view name = flag.name;
+    const std::string_view name = flag.key;
     if (name == "help" || contains(words_of(accepted), name)) flags.push_back(&flag);
   }
   return flags;
@@ -107,6 +149,7 @@ void take(const Flag& flag, std::string_view value, Options& options) {
   try {
     if (value.empty() && !flag.value.empty()) throw InputError(std::string(flag.value));
     flag.take(options, value);
+    options.given.emplace_back(flag.name, value);
   } catch (const InputError& wanted) {
     throw InputError(
         text("--{} takes {}, not `{}`", flag.name, wanted.what(), printable(value, 40)));
@@ -148,6 +191,7 @@ Options parse_options(std::span<char*> arguments, std::string_view accepted, boo
       throw InputError(text("{} needs a value", printable(typed, 40)));
     } else if (flag != nullptr && typed.substr(0, typed.find('=')).substr(2) == flag->name) {
       take(*flag, flag->value.empty() ? "" : optarg, options);
+      options.typed.emplace(flag->name);
     } else {
       // Abbreviations are refused too: a later option could make them ambiguous.
       throw InputError(
@@ -156,6 +200,10 @@ Options parse_options(std::span<char*> arguments, std::string_view accepted, boo
   }
   options.operands.insert(options.operands.end(), arguments.begin() + optind, arguments.end());
   return options;
+}
+
+void set_option(Options& options, std::string_view name, std::string_view value) {
+  take(*flags_among(name).front(), value, options);
 }
 
 std::string describe_options(std::string_view accepted) {

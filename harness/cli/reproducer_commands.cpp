@@ -23,6 +23,7 @@ std::unique_ptr<Zygote> start_for(const Program& program, const Options& options
   if (!options.blas.empty()) setup.blas = blas_path(options.blas);
   if (!options.kernels.empty()) setup.kernels = options.kernels;
   setup.julia = options.julia;
+  setup.memory_cap = options.memory.value_or(0);
   if (options.compute_sanitizer) add_compute_sanitizer(setup);
   for (const std::string& name : program.runtimes()) {
     if (name != "native" && name != "julia" && !contains(setup.built_in, name) &&

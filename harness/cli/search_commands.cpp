@@ -1,11 +1,10 @@
 #include <sched.h>
 
 #include <algorithm>
-#include <random>
 
 #include "cli/commands.hpp"
 #include "cli/gpu_search.hpp"
-#include "cli/recorder.hpp"
+#include "cli/parts.hpp"
 #include "cli/search_options.hpp"
 #include "report/terminal.hpp"
 #include "scenarios/scenarios.hpp"
@@ -34,7 +33,7 @@ int processor_count() {
 }  // namespace
 
 SearchPlan plan_from(const Options& options, double usual_seconds) {
-  SearchPlan plan = {{}, options.seed.value_or(std::random_device()() % 1000000)};
+  SearchPlan plan;
   plan.programs = options.programs;
   plan.seconds = options.programs || options.seconds ? options.seconds : usual_seconds;
   plan.jobs = options.jobs.value_or(std::min(processor_count(), kMostDefaultJobs));
@@ -46,6 +45,7 @@ SearchPlan plan_from(const Options& options, double usual_seconds) {
 Setup setup_from(const Options& options, const std::vector<std::string>& libraries) {
   Setup setup = {options.python(), options.sanitizer.value_or(Sanitizer::address)};
   setup.julia = options.julia;
+  setup.memory_cap = options.memory.value_or(0);
   setup.wants_julia = !options.julia.empty();
   for (const std::string& library : libraries) {
     const std::string spec = library_spec(library);
@@ -55,17 +55,6 @@ Setup setup_from(const Options& options, const std::vector<std::string>& librari
 }
 
 namespace {
-
-Summary start_summary(const Zygote& zygote, SearchPlan& plan) {
-  terminal::print_environment(zygote.hello);
-  plan.mix.runtimes = zygote.hello.runtimes;
-  for (const auto& [runtime, spec] : zygote.hello.loaded) plan.mix.favoured.push_back(runtime);
-  Summary summary;
-  summary.seed = plan.seed;
-  summary.environment = zygote.hello;
-  summary.python = zygote.setup.python;
-  return summary;
-}
 
 std::vector<const Scenario*> named_scenarios(const std::vector<std::string>& names) {
   std::vector<const Scenario*> scenarios;
@@ -100,27 +89,30 @@ void choose_scenarios(Mix& mix, bool for_one_library) {
 
 namespace {
 
-Status search(const Options& options, const Setup& setup, SearchPlan plan, bool checks_rules) {
-  launch_for(setup);  // A missing interpreter is reported before anything is written.
-  Recorder recorder(options);
-  terminal::print(text("seed {}", plan.seed));
+void search(const Options& options, Recorder& recorder, const Setup& setup, SearchPlan plan,
+            bool checks_rules) {
+  Summary& summary = recorder.summary;
+  plan.seed = options.seed.value_or(summary.seed);
   Zygote zygote(setup, terminal::print_status);
-  Summary summary = start_summary(zygote, plan);
+  summary.add_environment(zygote.hello);
+  // An earlier run's report must not pass for this one's, however this one ends.
+  recorder.save();
+  terminal::print_environment(zygote.hello);
+  plan.mix.runtimes = zygote.hello.runtimes;
+  for (const auto& [runtime, spec] : zygote.hello.loaded) plan.mix.favoured.push_back(runtime);
   choose_scenarios(plan.mix, checks_rules);
   if (zygote.hello.versions.contains("julia")) plan.minimize_seconds = kJuliaMinimizeSeconds;
   std::optional<GpuSearch> on_gpu;
   if (options.operands.empty()) on_gpu.emplace(options, setup, plan, summary);
-  recorder.start(summary);
   Search searching(zygote, plan, summary, recorder);
   if (checks_rules) check_rules(zygote, plan.mix.runtimes.back(), searching, summary);
   searching.run();
   if (on_gpu) on_gpu->run(recorder);
-  return recorder.finish(summary);
 }
 
 }  // namespace
 
-Status run_command(const Options& options) {
+void search_scenarios(const Options& options, Recorder& recorder) {
   SearchPlan plan = plan_from(options, kRunSeconds);
   plan.mix.scenarios = named_scenarios(options.operands);
   Setup setup = setup_from(options, options.libraries);
@@ -131,10 +123,10 @@ Status run_command(const Options& options) {
   setup.prepares_vjp = options.operands.empty() || contains(options.operands, "autograd");
   setup.wants_julia |= options.operands.empty() || contains(options.operands, "julia");
   adapt_to_gpu(options, setup, plan);
-  return search(options, setup, plan, false);
+  search(options, recorder, setup, plan, false);
 }
 
-Status check_command(const Options& options) {
+void check_library(const Options& options, Recorder& recorder) {
   SearchPlan plan = plan_from(options, kCheckSeconds);
   plan.minimize_seconds = kCheckMinimizeSeconds;
   plan.mix.scenarios = named_scenarios(options.scenarios);
@@ -143,7 +135,17 @@ Status check_command(const Options& options) {
   setup.built_in = {"bytearray"};
   setup.wants_julia = false;
   refuse_gpu_scenario(options.scenarios);
-  return search(options, setup, plan, true);
+  search(options, recorder, setup, plan, true);
+}
+
+Status run_command(const Options& options) {
+  named_scenarios(options.operands);
+  return record(options, search_scenarios);
+}
+
+Status check_command(const Options& options) {
+  named_scenarios(options.scenarios);
+  return record(options, check_library);
 }
 
 }  // namespace tensorsan

@@ -4,21 +4,16 @@
 #include <sys/file.h>
 
 #include <cmath>
-#include <nlohmann/json.hpp>
 
 #include "program/printer.hpp"
+#include "report/formats.hpp"
+#include "report/json.hpp"
 #include "support/error.hpp"
 #include "support/format.hpp"
 #include "support/strings.hpp"
 
 namespace tensorsan {
 namespace {
-
-using Json = nlohmann::ordered_json;
-
-std::string reproducer_name(const Finding& finding) {
-  return text("findings/{}.{}", finding.id, finding.hunted ? "hunt" : "tsn");
-}
 
 double rounded(double seconds) { return std::round(seconds * 1000) / 1000; }
 
@@ -60,7 +55,7 @@ Json to_json(const Finding& finding) {
                 {"kind", kKindNames[int(failure.kind)]},
                 {"title", failure.title},
                 {"libraries", libraries},
-                {"known", finding.known != nullptr},
+                {"known", finding.known != nullptr || !finding.accepted.empty()},
                 {"reproducer", reproducer_name(finding)},
                 {"steps", finding.program.steps.size()},
                 {"attempts", finding.attempts},
@@ -69,7 +64,9 @@ Json to_json(const Finding& finding) {
                 {"program", finding.index ? Json(*finding.index) : Json()},
                 {"minimal", finding.is_minimal},
                 {"signature", failure.signature.to_text()},
+                {"failed_step", failure.step < 0 ? Json() : Json(failure.step + 1)},
                 {"places", Json::array()}};
+  if (!finding.accepted.empty()) entry["accepted"] = finding.accepted;
   for (const Place& place : failure.places) entry["places"].push_back(to_json(place));
   if (finding.known != nullptr) entry["upstream"] = to_json(*finding.known);
   if (finding.hunted) add_hunt(entry, *finding.hunted);
@@ -80,6 +77,29 @@ Json to_json(const std::vector<Finding>& findings) {
   Json list = Json::array();
   for (const Finding& finding : findings) list.push_back(to_json(finding));
   return list;
+}
+
+void add_progress(Json& report, const Summary& summary) {
+  for (const Leg& leg : summary.legs) {
+    report["legs"].push_back({{"name", leg.name},
+                              {"kernels", leg.kernels},
+                              {"programs", leg.programs},
+                              {"seconds", rounded(leg.seconds)},
+                              {"corpus", leg.corpus}});
+  }
+  for (const Sample& sample : summary.history) {
+    report["history"].push_back({{"seconds", rounded(sample.seconds)},
+                                 {"steps", sample.steps},
+                                 {"memory", sample.memory},
+                                 {"behaviours", sample.behaviours}});
+  }
+  if (!summary.soak) return;
+  report["soak"] = {
+      {"shard", summary.soak->shard}, {"rounds", summary.soak->rounds}, {"parts", Json::object()}};
+  for (const auto& [name, part] : summary.soak->parts) {
+    report["soak"]["parts"][name] = {{"seconds", rounded(part.seconds)},
+                                     {"novelty", rounded(part.novelty)}};
+  }
 }
 
 Json to_json(const Summary& summary) {
@@ -105,7 +125,9 @@ Json to_json(const Summary& summary) {
     report[finding.is_robustness() ? "robustness" : "findings"].push_back(to_json(finding));
   }
   for (const auto& [topic, sentence] : summary.notes) {
-    report["notes"].push_back({{"library", topic.substr(0, topic.find(':'))}, {"text", sentence}});
+    report["notes"].push_back({{"library", topic.substr(0, topic.find(':'))},
+                               {"topic", topic.substr(topic.find(':') + 1)},
+                               {"text", sentence}});
   }
   for (const RuleResult& rule : summary.rules) {
     report["rules"].push_back({{"rule", rule.number},
@@ -114,13 +136,7 @@ Json to_json(const Summary& summary) {
                                {"detail", rule.detail},
                                {"finding", rule.finding.empty() ? Json() : Json(rule.finding)}});
   }
-  for (const Leg& leg : summary.legs) {
-    report["legs"].push_back({{"name", leg.name},
-                              {"kernels", leg.kernels},
-                              {"programs", leg.programs},
-                              {"seconds", rounded(leg.seconds)},
-                              {"corpus", leg.corpus}});
-  }
+  add_progress(report, summary);
   for (const auto& [action, tally] : summary.tallies) {
     report["operations"][action] = {{"worked", tally.worked}, {"refused", tally.refused}};
   }
@@ -128,6 +144,17 @@ Json to_json(const Summary& summary) {
 }
 
 }  // namespace
+
+std::string reproducer_name(const Finding& finding) {
+  return text("findings/{}.{}", finding.id, finding.hunted ? "hunt" : "tsn");
+}
+
+void render(const Summary& summary, const std::filesystem::path& folder) {
+  write_atomically(folder / "junit.xml", junit_of(summary));
+  write_atomically(folder / "report.sarif", sarif_of(summary, std::filesystem::proximate(folder)));
+  write_atomically(folder / "summary.md", markdown_of(summary));
+  write_atomically(folder / "report.html", html_of(summary));
+}
 
 std::string reproducer_text(const Finding& finding) {
   if (finding.hunted) return finding.hunted->reproducer;
@@ -157,8 +184,7 @@ std::filesystem::path Store::save(const Finding& finding) const {
 
 std::filesystem::path Store::save(const Summary& summary) const {
   std::filesystem::path path = folder_ / "report.json";
-  write_atomically(path,
-                   to_json(summary).dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
+  write_atomically(path, json_text(to_json(summary)));
   return path;
 }
 

@@ -24,6 +24,11 @@ class Store {
   Descriptor lock_;
 };
 
+// Writes the summary's other forms into `folder`: JUnit, SARIF, Markdown and HTML.
+void render(const Summary& summary, const std::filesystem::path& folder);
+
+// Relative to the output folder.
+std::string reproducer_name(const Finding& finding);
 // The program, under a comment that says what it shows.
 std::string reproducer_text(const Finding& finding);
 

@@ -105,16 +105,8 @@ void print_notes(const Summary& summary) {
   }
 }
 
-size_t count_new(const Summary& summary) {
-  return std::ranges::count_if(summary.findings, &Finding::is_new);
-}
-
-size_t count_robustness(const Summary& summary) {
-  return std::ranges::count_if(summary.findings, &Finding::is_robustness);
-}
-
-size_t count_known(const Summary& summary) {
-  return summary.findings.size() - count_new(summary) - count_robustness(summary);
+size_t count_of(const Summary& summary, std::string_view standing) {
+  return std::ranges::count(summary.findings, standing, &Finding::standing);
 }
 
 }  // namespace
@@ -129,13 +121,24 @@ void print_status(const std::string& status) {
   write_all(STDERR_FILENO, "tensorsan: " + status + "\n");
 }
 
-void print_environment(const Hello& environment) {
+std::string counts_text(const Summary& summary) {
+  const size_t accepted = count_of(summary, "ACCEPTED");
+  return text("{} new, {} known, {}{} unconfirmed", count_of(summary, "NEW"),
+              count_of(summary, "KNOWN"), accepted > 0 ? text("{} accepted, ", accepted) : "",
+              summary.unconfirmed.size());
+}
+
+std::string environment_text(const Hello& environment) {
   std::vector<std::string> parts;
   parts.reserve(environment.versions.size());
   for (const auto& [name, version] : environment.versions)
     parts.push_back(name + " " + printable(version));
   if (!environment.kernels.empty()) parts.push_back(printable(environment.kernels) + " kernels");
-  print(text("{}; sanitizer: {}", join(parts, ", "), environment.sanitizer));
+  return text("{}; sanitizer: {}", join(parts, ", "), printable(environment.sanitizer));
+}
+
+void print_environment(const Hello& environment) {
+  print(environment_text(environment));
   for (const auto& [name, reason] : environment.skipped) {
     print(text("skipped {}: {}", name, printable(reason)));
   }
@@ -144,9 +147,12 @@ void print_environment(const Hello& environment) {
 void show_progress(const Summary& summary) {
   if (!is_capable(STDERR_FILENO)) return;
   has_progress_line = true;
-  write_all(STDERR_FILENO,
-            text("\r\x1b[K{:.0f} s  {} programs  {} steps  {} new  {} known", summary.seconds,
-                 summary.programs, summary.steps, count_new(summary), count_known(summary)));
+  write_all(STDERR_FILENO, text("\r\x1b[K{:.0f} s  {} programs  {} steps  {}", summary.seconds,
+                                summary.programs, summary.steps, counts_text(summary)));
+}
+
+void print_heartbeat(const std::string& line) {
+  if (!is_capable(STDERR_FILENO)) write_all(STDERR_FILENO, line);
 }
 
 void print_rules(const std::vector<RuleResult>& rules) {
@@ -162,17 +168,13 @@ void print_rules(const std::vector<RuleResult>& rules) {
   }
 }
 
-void print_story(const Finding& finding) {
+std::string story_text(const Finding& finding) {
   const Failure& failure = finding.failure;
-  const std::string label = finding.reproduced == 0   ? "UNCONFIRMED"
-                            : finding.is_robustness() ? "ROBUSTNESS"
-                            : finding.known           ? "KNOWN"
-                                                      : "NEW";
   const auto libraries = finding.hunted ? finding.hunted->libraries : failure.signature.libraries();
   std::string lines =
-      text("\n{} {}{} [{}]\n  {}\n", coloured(label == "NEW" ? kRed : kYellow, label),
-           kKindNames[int(failure.kind)], libraries.empty() ? "" : " in " + join(libraries, ", "),
-           finding.id, printable(failure.title));
+      text("{} {}{} [{}]\n  {}\n", finding.standing(), kKindNames[int(failure.kind)],
+           libraries.empty() ? "" : " in " + join(libraries, ", "), finding.id,
+           printable(failure.title));
   for (size_t i = 0; i < finding.program.steps.size(); ++i) {
     lines += text("  {} {:>2}  {}\n", int(i) == failure.step ? '>' : ' ', i + 1,
                   to_text(finding.program.steps[i]));
@@ -182,8 +184,15 @@ void print_story(const Finding& finding) {
   if (const KnownBug* bug = finding.hunted ? finding.hunted->upstream : nullptr) {
     lines += describe(*bug) + (bug->avoid.empty() ? "" : text("  to avoid it: {}\n", bug->avoid));
   }
+  if (!finding.accepted.empty()) lines += text("  accepted: {}\n", printable(finding.accepted));
   lines.pop_back();
-  print(lines);
+  return lines;
+}
+
+void print_story(const Finding& finding) {
+  const std::string label(finding.standing());
+  print("\n" + coloured(finding.is_new() ? kRed : kYellow, label) +
+        story_text(finding).substr(label.size()));
 }
 
 void print_rate(const Finding& finding, const std::string& replay_command) {
@@ -212,17 +221,16 @@ void print_hunt_summary(const Summary& summary, const std::string& report_path) 
 
 void print_summary(const Summary& summary, const std::string& report_path) {
   print_notes(summary);
-  if (const size_t count = count_robustness(summary); count > 0) {
+  if (const size_t count = count_of(summary, "ROBUSTNESS"); count > 0) {
     print(text("note: {} failure(s) need an invalid descriptor, and do not fail the run", count));
   }
   if (summary.workers_lost > 0) {
     print(text("note: {} worker(s) were killed from outside; their programs were run again",
                summary.workers_lost));
   }
-  print(text("{}{} programs, {} steps in {:.1f} s: {} new, {} known, {} unconfirmed. Report: {}",
+  print(text("{}{} programs, {} steps in {:.1f} s: {}. Report: {}",
              summary.interrupted ? "Interrupted. " : "", summary.programs, summary.steps,
-             summary.seconds, count_new(summary), count_known(summary), summary.unconfirmed.size(),
-             report_path));
+             summary.seconds, counts_text(summary), report_path));
 }
 
 }  // namespace tensorsan::terminal

@@ -109,7 +109,7 @@ void check_rules(Zygote& zygote, const RuntimeInfo& tested, Search& search, Summ
       if (const auto& failure = result.failure) {
         hangs += failure->kind == Kind::deadlock ? 1 : 0;
         const std::string id = search.adopt({*failure, program, {}, clock.seconds()});
-        const bool is_confirmed = std::ranges::count(summary.findings, id, &Finding::id) > 0;
+        const bool is_confirmed = summary.has_finding(id);
         judged = {rule.number, judged.summary, is_confirmed ? "fail" : "note", failure->title, id};
         if (failure->step >= 0 && failure->step < set_up_steps(tried, tested)) {
           judged.verdict = "n/a";

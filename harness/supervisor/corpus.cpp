@@ -1,5 +1,7 @@
 #include "supervisor/corpus.hpp"
 
+#include <map>
+
 #include "program/parser.hpp"
 #include "protocol/progress.hpp"
 #include "support/error.hpp"
@@ -24,6 +26,25 @@ std::vector<std::string> open_corpus(const fs::path& folder, const std::string& 
     }
   }
   return {fs::absolute(folder), library_folder() / "corpus" / target};
+}
+
+size_t fit_on_disk(const fs::path& out, uint64_t bytes) {
+  constexpr uint64_t kBlock = 4096;
+  const auto room_of = [](uint64_t size) { return (size + kBlock - 1) / kBlock * kBlock; };
+  std::multimap<uint64_t, fs::path, std::greater<>> inputs;
+  uint64_t used = 0;
+  for (const auto& file : fs::recursive_directory_iterator(out)) {
+    if (!file.is_regular_file()) continue;
+    used += room_of(file.file_size());
+    if (*file.path().lexically_relative(out).begin() == "corpus")
+      inputs.emplace(file.file_size(), file);
+  }
+  size_t removed = 0;
+  for (auto input = inputs.begin(); input != inputs.end() && used > bytes; ++input, ++removed) {
+    fs::remove(input->second);
+    used -= room_of(input->first);
+  }
+  return removed;
 }
 
 size_t count_inputs(const fs::path& folder) {

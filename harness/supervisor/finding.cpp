@@ -5,6 +5,7 @@
 #include "program/descriptor.hpp"
 #include "support/format.hpp"
 #include "support/random.hpp"
+#include "support/strings.hpp"
 
 namespace tensorsan {
 
@@ -33,6 +34,37 @@ bool Finding::is_robustness() const {
   return std::ranges::any_of(failure.signature.traits, [](const std::string& trait) {
     return trait.starts_with(kInvalidPrefix);
   });
+}
+
+std::string_view Finding::standing() const {
+  if (reproduced == 0) return "UNCONFIRMED";
+  if (is_robustness()) return "ROBUSTNESS";
+  return known != nullptr ? "KNOWN" : accepted.empty() ? "NEW" : "ACCEPTED";
+}
+
+void Summary::judge(Finding& finding) const {
+  const auto found = accepted.find(finding.id);
+  finding.accepted = found == accepted.end() ? "" : found->second;
+}
+
+void Summary::add_environment(const Hello& hello) {
+  for (const auto& [name, version] : hello.versions) environment.versions[name] = version;
+  environment.skipped.insert(hello.skipped.begin(), hello.skipped.end());
+  std::string& used = environment.sanitizer;
+  for (const std::string_view name : words_of(hello.sanitizer)) {
+    if (!contains(words_of(used), name)) used.append(used.empty() ? "" : " ").append(name);
+  }
+}
+
+void Summary::add_tallies(const std::map<std::string, Tally>& more) {
+  for (const auto& [action, tally] : more) {
+    tallies[action].worked += tally.worked;
+    tallies[action].refused += tally.refused;
+  }
+}
+
+bool Summary::has_finding(const std::string& id) const {
+  return std::ranges::count(findings, id, &Finding::id) > 0;
 }
 
 bool Summary::has_new_finding() const { return std::ranges::any_of(findings, &Finding::is_new); }

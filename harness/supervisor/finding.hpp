@@ -39,10 +39,15 @@ struct Finding {
   std::optional<uint64_t> index = {};
   bool is_minimal = false;
   std::optional<Hunted> hunted = {};
+  std::string accepted = {};  // The baseline's reason, if it lists the finding.
 
   // It needs an invalid descriptor. A consumer could have refused that, but need not.
   bool is_robustness() const;
-  bool is_new() const { return known == nullptr && !is_robustness(); }
+  bool is_new() const {
+    return reproduced > 0 && known == nullptr && accepted.empty() && !is_robustness();
+  }
+  // NEW, KNOWN, ACCEPTED, ROBUSTNESS or UNCONFIRMED.
+  std::string_view standing() const;
 };
 
 // Sets `id` and `known` from the failure's signature.
@@ -71,6 +76,24 @@ struct Leg {
   size_t corpus = 0;  // Inputs kept, earlier ones included.
 };
 
+struct Sample {
+  double seconds = 0;
+  uint64_t steps = 0;
+  int64_t memory = 0;  // Of one worker, in bytes.
+  uint64_t behaviours = 0;
+};
+
+// What a soak needs in order to go on where it stopped.
+struct SoakState {
+  struct Part {
+    double seconds = 0;
+    double novelty = 0;  // New behaviours in its recent turns.
+  };
+  std::string shard;
+  uint64_t rounds = 0;
+  std::map<std::string, Part> parts;
+};
+
 // Everything that a run has learnt so far.
 struct Summary {
   uint64_t seed = 0;
@@ -88,7 +111,16 @@ struct Summary {
   uint64_t workers_lost = 0;
   double seconds = 0;
   bool interrupted = false;
+  int64_t worker_memory = 0;
+  std::vector<Sample> history;
+  std::optional<SoakState> soak;
+  std::map<std::string, std::string> accepted;  // The baseline: reasons by id.
 
+  // Marks it as accepted if the baseline lists it, and as not accepted otherwise.
+  void judge(Finding& finding) const;
+  void add_environment(const Hello& hello);
+  void add_tallies(const std::map<std::string, Tally>& more);
+  bool has_finding(const std::string& id) const;
   bool has_new_finding() const;
 };
 

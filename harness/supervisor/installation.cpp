@@ -39,7 +39,7 @@ bool is_executable(const fs::path& path) {
 }
 
 fs::path find_python(const std::string& given) {
-  std::string python = given.empty() ? TENSORSAN_PYTHON : given;
+  std::string python = given.empty() ? own_python() : given;
   if (is_executable(python + "/bin/python")) python += "/bin/python";
   if (python.find('/') == std::string::npos) python = find_on_path(python);
   if (!is_executable(python)) {
@@ -116,6 +116,12 @@ std::string find_on_path(const std::string& name) {
   return {};
 }
 
+std::string own_python() {
+  const char* installed_for = std::getenv("TENSORSAN_PYTHON");
+  if (installed_for != nullptr) return installed_for;
+  return is_executable(TENSORSAN_PYTHON) ? TENSORSAN_PYTHON : find_on_path("python3");
+}
+
 fs::path library_folder() {
   return fs::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib/tensorsan";
 }
@@ -123,7 +129,11 @@ fs::path library_folder() {
 std::string sanitizer_runtime(Sanitizer sanitizer) {
   const char* path =
       sanitizer == Sanitizer::address ? TENSORSAN_ASAN_RUNTIME : TENSORSAN_TSAN_RUNTIME;
-  return sanitizer != Sanitizer::none && fs::exists(path) ? path : "";
+  // An installation carries a copy, for machines without that compiler.
+  for (const fs::path& place : {fs::path(path), library_folder() / fs::path(path).filename()}) {
+    if (sanitizer != Sanitizer::none && fs::is_regular_file(place)) return place;
+  }
+  return {};
 }
 
 std::string symbolizer() {
@@ -196,7 +206,6 @@ Launch launch_for(const Setup& setup) {
   }
   variables["LD_PRELOAD"] = preloaded + variables["LD_PRELOAD"];
   variables["ASAN_OPTIONS"] = text("{}{}", kSharedOptions, kAddressOptions);
-  if (needs_deepbind) variables["ASAN_OPTIONS"] += ":verify_asan_link_order=0";
   if (!julia_program.empty()) variables["JULIA_PROBE_LIBSTDCXX"] = "0";
   // The driver maps its memory where ASan keeps a gap.
   if (setup.uses_gpu) variables["ASAN_OPTIONS"] += ":protect_shadow_gap=0";

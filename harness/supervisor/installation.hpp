@@ -29,6 +29,7 @@ struct Setup {
   std::string julia = {};  // Empty for the one on PATH.
   bool uses_gpu = false;
   bool compute_sanitizer = false;
+  uint64_t memory_cap = 0;  // For each worker, in bytes. With one, slow growth is noted too.
 };
 
 struct Launch {
@@ -46,6 +47,7 @@ Setup setup_for(const Program& program, std::string python, Sanitizer sanitizer)
 std::string library_spec(const std::string& given);
 
 std::string find_on_path(const std::string& name);  // Empty if it is not there.
+std::string own_python();  // The one that tensorsan is installed for, or was built with.
 std::filesystem::path library_folder();
 std::string sanitizer_runtime(Sanitizer sanitizer);  // Empty if there is none.
 std::string libfuzzer();                             // Likewise.

@@ -142,10 +142,8 @@ void Search::run_batch(Worker& worker, Job job, std::vector<Candidate>& met,
     summary_.steps += again ? 0 : result.steps;
     summary_.digest += again ? 0 : result.digest;
     summary_.notes.merge(result.notes);
-    for (const auto& [action, tally] : result.tallies) {
-      summary_.tallies[action].worked += tally.worked;
-      summary_.tallies[action].refused += tally.refused;
-    }
+    summary_.add_tallies(result.tallies);
+    if (result.memory > 0) summary_.worker_memory = result.memory;
   }
 }
 
@@ -225,6 +223,7 @@ std::string Search::adopt(const Candidate& candidate) {
 std::string Search::record(Finding finding, const Signature& met_as) {
   const bool is_confirmed = finding.reproduced > 0;
   std::string id = finding.id;
+  summary_.judge(finding);
   if (is_confirmed) {
     explained_.emplace_back(finding.failure.signature.essence(), id);
     explained_.emplace_back(met_as, id);
@@ -233,8 +232,7 @@ std::string Search::record(Finding finding, const Signature& met_as) {
       return finding.failure.signature.covers(other.failure.signature);
     });
     // Minimising may have shown it to be one that we have, met in another way.
-    if (std::ranges::find(summary_.findings, id, &Finding::id) != summary_.findings.end())
-      return id;
+    if (summary_.has_finding(id)) return id;
   } else {
     ++failed_confirmations_[met_as.to_text()];
     const auto has_id = [&](const Finding& other) { return other.id == id; };

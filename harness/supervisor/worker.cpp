@@ -20,6 +20,7 @@ namespace tensorsan {
 namespace {
 
 constexpr int kPollMilliseconds = 25;
+constexpr double kMeasureEverySeconds = 0.2;
 // A worker that has yet to run a step may be importing its libraries.
 constexpr double kStartingPatience = 120;
 // Any call of Julia may compile, or collect in pages that the fork has yet to copy.
@@ -38,6 +39,21 @@ void Worker::hire() {
   log_ = memory_file();
   pid_ = zygote_.fork_worker(std::array{theirs.get(), shared.get(), log_.get()});
   channel_ = Channel(std::move(ours));
+  growth_ = {};
+}
+
+void Worker::watch_usage(Result& result) {
+  if (since_measured_.seconds() < kMeasureEverySeconds) return;
+  since_measured_ = {};
+  const Usage usage = usage_of(pid_);
+  const auto cap = int64_t(zygote_.setup.memory_cap);
+  result.memory = usage.memory;
+  if (cap == 0) return;
+  if (auto phrase = growth_.add(usage)) grown_ = std::move(phrase);
+  if (usage.memory <= cap) return;
+  result.failure = {
+      Kind::leak, {"memory-cap", {}, {}}, text("the worker outgrew its {} MiB", cap >> 20)};
+  blame_step(*result.failure);
 }
 
 int Worker::retire() { return pid_ == 0 ? 0 : zygote_.end_worker(std::exchange(pid_, 0)); }
@@ -68,6 +84,11 @@ Result Worker::run(const Job& job, const std::function<bool()>& abandon) {
   const auto reply = wait(result, abandon);
   if (reply) static_cast<Outcome&>(result) = decode_outcome(*reply);
   if (!result.error.empty()) throw std::runtime_error("in a worker: " + result.error);
+  if (const auto phrase = std::exchange(grown_, std::nullopt)) {
+    const std::string work = job.fuzz_target.empty() ? join(job.scenarios, ", ") : job.fuzz_target;
+    result.notes[text("growth:{} {}", work, phrase->substr(phrase->rfind(' ')))] =
+        text("in a worker that ran {}: it {}", work, *phrase);
+  }
   result.died = !reply;
   if (!reply || result.spent) {
     const int status = retire();
@@ -96,6 +117,8 @@ std::optional<std::string> Worker::wait(Result& result, const std::function<bool
   std::optional<double> cpu_at_heartbeat;
   Stopwatch last_awake;
   for (;;) {
+    watch_usage(result);
+    if (result.failure) return std::nullopt;
     if (auto reply = channel_.receive(kPollMilliseconds)) return reply;
     if (channel_.is_closed()) return std::nullopt;
     if (abandon()) {

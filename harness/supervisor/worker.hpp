@@ -3,7 +3,9 @@
 #include <functional>
 
 #include "protocol/progress.hpp"
+#include "supervisor/growth.hpp"
 #include "supervisor/zygote.hpp"
+#include "support/clock.hpp"
 
 namespace tensorsan {
 
@@ -19,6 +21,7 @@ struct Result : Outcome {
   uint64_t last_program = 0;
   uint64_t steps = 0;
   uint64_t digest = 0;
+  int64_t memory = 0;  // The worker's, if it was measured during the job.
 };
 
 // Runs jobs in a forked child, and forks another whenever one is spent or dies.
@@ -42,6 +45,7 @@ class Worker {
 
  private:
   void hire();
+  void watch_usage(Result& result);
   std::optional<std::string> wait(Result& result, const std::function<bool()>& abandon);
   Failure describe_hang(const Activity& activity, const std::string& title, const char* check);
   void blame_step(Failure& failure) const;
@@ -50,6 +54,9 @@ class Worker {
   pid_t pid_ = 0;
   Channel channel_;
   Descriptor log_;
+  Stopwatch since_measured_;
+  GrowthWatch growth_;
+  std::optional<std::string> grown_;
   std::shared_ptr<Progress> progress_;
 };
 

@@ -144,6 +144,8 @@ void share(Turn& turn) {
 
   turn.accuse(*source.runtime, "export", route.offer);
   turn.accuse(target, "import", route.name);
+  turn.tallies.push_back(
+      &turn.stage.tally(*source.runtime, turn.stage.trait("to", target.info.name), route.name));
   turn.add_traits_of(source);
   if (sent.by_dlpack) {
     sent.copy = step.word("copy");

@@ -27,6 +27,7 @@ def start(fuzz_target: str, compiler: str) -> int:
         "blas": blas,
         "kernels": os.environ.get("TENSORSAN_KERNELS", ""),
         "julia": None,
+        "uses_gpu": False,
         "prepares_vjp": False,
         "compiler": compiler,
     }
