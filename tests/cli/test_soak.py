@@ -1,0 +1,156 @@
+"""A short form of the soak: resuming, kills, shards, limits and a cluster."""
+
+import json
+import os
+import random
+import shutil
+import subprocess
+import sys
+import time
+
+import pytest
+
+from driver import LIBRARIES, PROGRAM, ROOT, environment, tensorsan
+
+BLAS = LIBRARIES / "libplanted_blas_long_k.so"
+KILLS = int(os.environ.get("TENSORSAN_KILLS", 3))
+
+
+def start(folder, *arguments):
+    command = [PROGRAM, "soak", *map(str, arguments)]
+    quiet = subprocess.DEVNULL
+    return subprocess.Popen(command, cwd=folder, env=environment(), stdout=quiet, stderr=quiet)
+
+
+def report_in(folder):
+    path = folder / "tensorsan-out/report.json"
+    return json.loads(path.read_text()) if path.exists() else None
+
+
+def wait_for(condition):
+    for _ in range(3000):
+        if condition():
+            return
+        time.sleep(0.1)
+    raise AssertionError("it never happened")
+
+
+def test_kills_lose_nothing_and_the_same_command_goes_on(tmp_path):
+    arguments = ("--blas", BLAS, "--jobs", 1, "--time", "1h")
+    moments, seen, rounds = random.Random(1), set(), 0
+    for _ in range(KILLS):
+        with start(tmp_path, *arguments) as soak:
+            wait_for(
+                lambda least=rounds: (
+                    (r := report_in(tmp_path)) and r["soak"]["rounds"] > least and r["findings"]
+                )
+            )
+            assert "another run is writing" in tensorsan(tmp_path, "soak", *arguments).stderr
+            time.sleep(moments.uniform(0, 2))
+            soak.kill()
+        report = report_in(tmp_path)
+        now = {finding["id"] for finding in report["findings"]}
+        assert seen <= now
+        assert all(
+            (tmp_path / "tensorsan-out" / each["reproducer"]).exists()
+            for each in report["findings"]
+        )
+        seen, rounds = now, report["soak"]["rounds"]
+    ended = tensorsan(tmp_path, "soak", "--blas", BLAS, "--time", "0.01s")
+    assert (ended.status, ended.report["soak"]["rounds"]) == (1, rounds)
+
+
+def test_stored_soak_resumes(tmp_path):
+    shutil.copytree(ROOT / "tests/formats/soak-1", tmp_path / "tensorsan-out")
+    stored = report_in(tmp_path)
+    seconds = stored["stats"]["seconds"] + 1
+    done = tensorsan(
+        tmp_path, "soak", "--blas", LIBRARIES / "libplanted_blas.so", "--time", seconds
+    )
+    assert done.status == 1, done.stderr
+    assert done.findings == stored["findings"]
+    assert done.report["soak"]["rounds"] == stored["soak"]["rounds"] + 1
+    assert done.report["stats"]["steps"] > stored["stats"]["steps"]
+    for other in (("--shard", "2/2"), ("--seed", stored["seed"] + 1)):
+        assert "choose another --out" in tensorsan(tmp_path, "soak", *other).stderr
+
+
+def test_another_commands_folder_is_left_alone(tmp_path):
+    before = tensorsan(tmp_path, "run", "native", "--programs", 1).report
+    assert tensorsan(tmp_path, "soak", "--time", 1).status == 2
+    assert report_in(tmp_path) == before
+
+
+def test_shards_take_other_seeds_and_merge(tmp_path):
+    reports = []
+    for shard in (1, 2):
+        arguments = ("--scenario", "native", "--seed", 5, "--time", 1, "--jobs", 1)
+        tensorsan(tmp_path, "soak", *arguments, "--shard", f"{shard}/2", "--out", shard)
+        reports.append(json.loads((tmp_path / f"{shard}/report.json").read_text())["stats"])
+    assert reports[0]["program_digest"] != reports[1]["program_digest"]
+    merged = tensorsan(tmp_path, "report", 1, 2, 1)
+    merged.assert_clean()
+    assert merged.report["stats"]["steps"] == reports[0]["steps"] + reports[1]["steps"]
+
+
+def test_corpus_gives_way_to_the_disk_limit(tmp_path):
+    done = tensorsan(tmp_path, "soak", "--blas", BLAS, "--time", 3, "--jobs", 1, "--disk", "100K")
+    assert "to keep within --disk" in done.stderr
+    assert len(list((done.out / "corpus/gemm-blas").iterdir())) < 25
+    assert all(done.reproducer(finding).exists() for finding in done.findings)
+
+
+# Planted: it leaks by the clock, which the leak meter cannot tie to any program.
+LEAKY = """
+import time, planted
+kept, last = [], 0
+def from_dlpack(source, **options):
+    global last
+    if time.monotonic() - last > 0.01:
+        last = time.monotonic()
+        kept.append(b"x" * (20 << 20))
+    return planted.from_dlpack(source, **options)
+"""
+
+
+def test_worker_is_stopped_at_its_memory_cap(tmp_path):
+    (tmp_path / "leaky.py").write_text(LEAKY)
+    arguments = ("--check", "leaky", "--jobs", 1, "--seed", 1, "--memory", "100M", "--time", 3)
+    done = tensorsan(tmp_path, "soak", *arguments)
+    met = done.findings + done.report["unconfirmed"]
+    assert any("outgrew its 100 MiB" in each["title"] for each in met)
+
+
+def test_cluster_survives_the_loss_of_a_worker(tmp_path):
+    distributed = pytest.importorskip("distributed", reason="Dask is not installed")
+    variables = {**environment(), "DASK_TEMPORARY_DIRECTORY": str(tmp_path)}
+    quiet = {"env": variables, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    local = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
+    contact = tmp_path / "scheduler.json"
+    dask = [sys.executable, "-m", "dask"]
+    started = [
+        subprocess.Popen(
+            [*dask, "scheduler", *local, "--port=0", "--scheduler-file", contact], **quiet
+        )
+    ]
+    try:
+        wait_for(lambda: contact.exists() and contact.read_text().endswith("}"))
+        address = json.loads(contact.read_text())["address"]
+        worker = [*dask, "worker", address, *local, "--nthreads=1", "--no-nanny"]
+        started += [subprocess.Popen(worker, **quiet) for _ in range(2)]
+        with distributed.Client(address) as client:
+            client.wait_for_workers(2)
+            started.append(
+                start(tmp_path, "--scheduler", address, "--blas", BLAS, "--jobs", 1, "--time", 9)
+            )
+            wait_for(lambda: report_in(tmp_path) and all(client.processing().values()))
+        started[1].kill()
+        assert started[-1].wait(timeout=600) == 1
+    finally:
+        for process in started:
+            process.kill()
+            process.wait()
+    out = tmp_path / "tensorsan-out"
+    assert report_in(tmp_path)["stats"]["seconds"] >= 18
+    assert (out / report_in(tmp_path)["findings"][0]["reproducer"]).exists()
+    assert len(list((out / "corpus/gemm-blas").iterdir())) > 30

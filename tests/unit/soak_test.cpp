@@ -1,0 +1,46 @@
+#include <gtest/gtest.h>
+#include <unistd.h>
+
+#include "supervisor/growth.hpp"
+#include "supervisor/rota.hpp"
+#include "support/files.hpp"
+#include "support/random.hpp"
+
+namespace tensorsan {
+namespace {
+
+TEST(Growth, NoticesARiseAndNotNoiseOrWarmingUp) {
+  Random random(1);
+  GrowthWatch level, leaking;
+  std::optional<std::string> noticed;
+  for (int64_t sample = 0; sample < 5000; ++sample) {
+    const int64_t memory = (std::min<int64_t>(sample, 10) * 20 + random.between(0, 30)) << 20;
+    ASSERT_FALSE(level.add({memory, random.between(5, 9), random.between(1, 6)})) << sample;
+    if (!noticed) noticed = leaking.add({memory, 5 + sample / 50, 1});
+  }
+  ASSERT_TRUE(noticed);
+  EXPECT_TRUE(noticed->ends_with("open descriptors")) << *noticed;
+}
+
+TEST(Growth, ReadsAProcess) {
+  const Usage before = usage_of(getpid());
+  const Descriptor extra(dup(STDERR_FILENO));
+  EXPECT_EQ(usage_of(getpid()).descriptors, before.descriptors + 1);
+  EXPECT_GT(before.memory, 0);
+  EXPECT_GE(before.threads, 1);
+}
+
+TEST(Rota, FavoursWhatFindsNewBehaviourAndStarvesNothing) {
+  const std::vector<std::string> names = {"dry", "fruitful", "spent"};
+  SoakState state;
+  for (int turn = 0; turn < 700; ++turn) {
+    const std::string& name = names[next_part(state, names, 0)];
+    record_turn(state, name, 1, name == "fruitful" || (name == "spent" && turn < 10) ? 50 : 0);
+  }
+  EXPECT_NEAR(state.parts["fruitful"].seconds, 500, 5);
+  EXPECT_NEAR(state.parts["dry"].seconds, 100, 5);
+  EXPECT_NEAR(state.parts["spent"].seconds, 100, 5);
+}
+
+}  // namespace
+}  // namespace tensorsan
