@@ -29,7 +29,11 @@ class CheckWriter {
       const std::string read = spell_.statements(scene(), false).back();
       check.after.push_back(expect("the values read from " + name, read, expected));
     } else {
-      check.after.push_back(expect("the values of " + name, spell_.elements(outcome()), expected));
+      // Nothing follows, so a capsule may be used up, which takes fewer helpers than reading it.
+      const bool uses_up = outcome().sort == Sort::capsule && !spell_.is_careful;
+      const std::string seen =
+          uses_up ? text("np.from_dlpack(Lender({})).tolist()", name) : spell_.elements(outcome());
+      check.after.push_back(expect("the values of " + name, seen, expected));
     }
   }
 

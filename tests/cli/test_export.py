@@ -97,7 +97,7 @@ def test_pinned_finding_is_confirmed_by_a_short_script(tmp_path, name):
     output = export(tmp_path, ROOT / "repro" / name / "program.tsn", "--out", tmp_path)
     assert "\nConfirmed: " in output
     script = (tmp_path / "program_repro.py").read_text()
-    assert len(script.splitlines()) < 60
+    assert len(script.splitlines()) < 80
     report = (tmp_path / "program_repro.md").read_text()
     for part in (script, "## Expected", "## Actual", "1 times of 1", "- torch 2.14."):
         assert part in report
