@@ -22,8 +22,11 @@ dependencies:
   # Tests and linters
   - gtest=1.18
   - pytest=9.1
+  - pytest-xdist=3
+  - distributed=2026
+  - jsonschema=4
   - nanobind=2.12
-  - clang-tools=21.1.8
+  - clang-format=21.1.8
   - ruff=0.16
   - mypy=1.20
   - shellcheck=0.11

@@ -30,13 +30,13 @@ first_on_path() {
   return 1
 }
 
+# Takes the manager, the file of pins and the prefix.
 create_conda_environment() {
   local yes=(--yes)
   # `conda env create` never asks, and older versions reject the flag.
   [[ $1 == */conda ]] && yes=()
-  echo "tensorsan: installing the pinned environment with ${1##*/} (once)" >&2
-  quietly "install environment.yml" \
-    "$1" env create "${yes[@]}" --prefix "$environment" --file "$root/environment.yml"
+  echo "tensorsan: installing $2 with ${1##*/} (once)" >&2
+  quietly "install $2" "$1" env create "${yes[@]}" --prefix "$3" --file "$root/$2"
 }
 
 create_venv() {
@@ -65,7 +65,7 @@ ensure_environment() {
   [[ -f $environment/.pins && $(<"$environment/.pins") == "$wanted" ]] && return
   rm -rf "$environment" "$build"
   if manager=$(first_on_path micromamba mamba conda); then
-    create_conda_environment "$manager"
+    create_conda_environment "$manager" environment.yml "$environment"
   else
     create_venv
   fi

@@ -46,6 +46,11 @@ add_subdirectory(export)
 add_subdirectory(hunt)
 add_subdirectory(julia)
 
+# The supervisor mostly waits, and optimising it would double the time to a first result.
+foreach(target tensorsan tensorsan_supervisor tensorsan_report tensorsan_export tensorsan_hunt_driver)
+  target_compile_options(${target} PRIVATE -O0)
+endforeach()
+
 # The bridges are compiled at run time, for the tested environment. This target is never built; it
 # gives the linter their flags.
 add_library(tensorsan_bridges OBJECT EXCLUDE_FROM_ALL bridges/pybind11_bridge.cpp

@@ -1,6 +1,7 @@
 """Reads the bug.toml files, and installs the environments that they name."""
 
 import re
+import fcntl
 import shutil
 import subprocess
 import sys
@@ -103,6 +104,14 @@ def install(name: str, folder: Path) -> Path:
     """The environment's prefix. One that is in `folder` already is used as it is."""
     if name == PINNED:
         return Path(sys.prefix)
+    folder.mkdir(parents=True, exist_ok=True)
+    # Tests that run side by side may want the same one.
+    with (folder / f"{name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        return _install_once(name, folder)
+
+
+def _install_once(name: str, folder: Path) -> Path:
     prefix, unfinished = folder / name, folder / f"{name}.unfinished"
     if prefix.exists() and not unfinished.exists():
         return prefix
@@ -110,7 +119,6 @@ def install(name: str, folder: Path) -> Path:
     if manager is None:
         raise Unavailable("installing it needs micromamba, mamba or conda")
     print(f"installing {name} (once)", file=sys.stderr, flush=True)
-    folder.mkdir(parents=True, exist_ok=True)
     shutil.rmtree(prefix, ignore_errors=True)
     command = [manager, "create", "--yes", "--prefix", str(prefix)]
     command += ["--override-channels", "--channel", "conda-forge"]

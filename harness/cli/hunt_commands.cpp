@@ -5,6 +5,7 @@
 #include "hunt/driver/command.hpp"
 #include "hunt/driver/explain.hpp"
 #include "hunt/driver/triage.hpp"
+#include "report/baseline.hpp"
 #include "report/store.hpp"
 #include "report/terminal.hpp"
 #include "supervisor/process.hpp"
@@ -32,7 +33,8 @@ bool never(const Run&) { return false; }
 // Runs one command many times, and keeps the summary of those runs.
 class Session {
  public:
-  Session(const Recipe& recipe, const std::string& out) {
+  Session(const Recipe& recipe, const std::string& out, const std::string& baseline = {}) {
+    summary_.accepted = reasons_in(baseline);
     hunt::watched_launch(recipe,
                          "");  // A missing sanitizer is reported before anything is written.
     if (!out.empty()) store_.emplace(out);
@@ -60,6 +62,7 @@ class Session {
   // Stores the finding before it shows it.
   Finding& add_finding(Recipe recipe, const Run& failed) {
     Finding& finding = summary_.findings.emplace_back(hunt::explain(failed));
+    summary_.judge(finding);
     finding.attempts = finding.reproduced = 1;
     finding.found_after = seconds();
     finding.index = summary_.programs - 1;
@@ -102,8 +105,9 @@ class Session {
 
   Status finish() {
     const std::string report = save();
+    if (store_) render(summary_, std::filesystem::path(report).parent_path());
     terminal::print_hunt_summary(summary_, report);
-    return summary_.findings.empty() ? Status::clean : Status::found;
+    return summary_.has_new_finding() ? Status::found : Status::clean;
   }
 
   void note(const std::string& topic, std::string sentence) {
@@ -187,7 +191,7 @@ Status hunt_command(const Options& options) {
       std::filesystem::current_path(),
       std::string(kSanitizerNames[int(options.sanitizer.value_or(Sanitizer::address))]),
       {seed}};
-  Session session(recipe, options.out.empty() ? "tensorsan-out" : options.out);
+  Session session(recipe, options.folder(), options.baseline);
   terminal::print_status(text("seed {}; sanitizer: {}; hunting {}", seed, recipe.sanitizer,
                               printable(recipe.command[0])));
   Budget budget(options);

@@ -29,7 +29,7 @@ Recorder::Recorder(const Options& options)
       julia_(options.julia) {
   summary.seed = options.seed.value_or(std::random_device()() % 1000000);
   summary.python = options.python();
-  for (const auto& [id, acceptance] : baseline) summary.accepted[id] = acceptance.reason;
+  summary.accepted = reasons_in(options.baseline);
 }
 
 void Recorder::print_seed() const { terminal::print(text("seed {}", summary.seed)); }

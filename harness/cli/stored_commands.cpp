@@ -51,8 +51,7 @@ Status report_command(const Options& options) {
   const std::vector<std::string> folders = folders_of(options);
   Summary summary = load_all(folders);
   if (!options.baseline.empty()) {
-    for (const auto& [id, acceptance] : load_baseline(options.baseline))
-      summary.accepted[id] = acceptance.reason;
+    summary.accepted = reasons_in(options.baseline);
     for (Finding& finding : summary.findings) summary.judge(finding);
   }
   const bool is_in_place = options.out.empty() && folders.size() == 1;

@@ -53,6 +53,13 @@ Baseline load_baseline(const std::filesystem::path& path) {
   return baseline;
 }
 
+std::map<std::string, std::string> reasons_in(const std::string& path) {
+  std::map<std::string, std::string> reasons;
+  for (const auto& [id, acceptance] : path.empty() ? Baseline() : load_baseline(path))
+    reasons[id] = acceptance.reason;
+  return reasons;
+}
+
 void save_baseline(const std::filesystem::path& path, const Baseline& baseline) {
   Json accepted = Json::array();
   for (const auto& [id, acceptance] : baseline) {

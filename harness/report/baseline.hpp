@@ -19,6 +19,8 @@ using Baseline = std::map<std::string, Acceptance>;  // By the finding's id.
 
 // Throws InputError.
 Baseline load_baseline(const std::filesystem::path& path);
+// By id. Empty if `path` is.
+std::map<std::string, std::string> reasons_in(const std::string& path);
 void save_baseline(const std::filesystem::path& path, const Baseline& baseline);
 
 }  // namespace tensorsan

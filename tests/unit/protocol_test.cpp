@@ -45,25 +45,41 @@ TEST(Signatures, TextRoundTrips) {
 
 TEST(Messages, HelloRoundTrips) {
   const RuntimeInfo runtime = {"np", "numpy", {find_dtype("int8")}, {"create"}, {"buffer"}};
-  const Hello sent = {
-      "importing",           "none",   "address", {{"numpy", "2.1"}}, {{"torch", "absent"}},
-      {{"mine", "mine.so"}}, {runtime}};
+  const Hello sent = {"importing",
+                      "none",
+                      "address",
+                      {{"numpy", "2.1"}},
+                      {{"torch", "absent"}},
+                      {{"mine", "mine.so"}},
+                      {runtime},
+                      "Zen",
+                      {"Zen"}};
   const Hello got = decode_hello(encode(sent));
   const auto fields = [](const Hello& hello) {
     const RuntimeInfo& one = hello.runtimes.at(0);
     return std::tie(hello.status, hello.error, hello.sanitizer, hello.versions, hello.skipped,
-                    hello.loaded, one.name, one.library, one.dtypes, one.abilities, one.offers);
+                    hello.loaded, hello.kernels, hello.kernel_families, one.name, one.library,
+                    one.dtypes, one.abilities, one.offers);
   };
   EXPECT_TRUE(fields(got) == fields(sent)) << encode(got);
 }
 
 TEST(Messages, JobRoundTripsOnOneLine) {
-  const Job sent = {"tensorsan 1\nend\n", true,   UINT64_MAX, 3,     4,
-                    {"owners"},           {"np"}, "pct",      {kRaw}};
+  const Job sent = {"tensorsan 1\nend\n",
+                    true,
+                    UINT64_MAX,
+                    3,
+                    4,
+                    {"owners"},
+                    {"np"},
+                    "pct",
+                    {kRaw},
+                    "gemm",
+                    {"corpus"}};
   const Job got = decode_job(encode(sent));
   const auto fields = [](const Job& job) {
     return std::tie(job.program, job.with_history, job.seed, job.first, job.count, job.scenarios,
-                    job.favoured, job.scheduler, job.avoided);
+                    job.favoured, job.scheduler, job.avoided, job.fuzz_target, job.corpus);
   };
   EXPECT_TRUE(fields(got) == fields(sent)) << encode(got);
   EXPECT_EQ(encode(sent).find('\n'), std::string::npos);
