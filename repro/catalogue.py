@@ -1,7 +1,7 @@
 """Reads the bug.toml files, and installs the environments that they name."""
 
-import re
 import fcntl
+import re
 import shutil
 import subprocess
 import sys

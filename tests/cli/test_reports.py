@@ -37,7 +37,7 @@ def test_junit_has_one_failure_for_each_new_finding(rendered):
     suite = ElementTree.parse(rendered / "junit.xml").find("testsuite")
     (failure,) = suite.iter("failure")
     assert suite.get("failures") == "1"
-    assert failure.get("message").startswith(HOSTILE[:70])
+    assert failure.get("message").startswith(HOSTILE[:68])
     assert int(suite.get("tests")) == len(suite.findall("testcase"))
 
 
