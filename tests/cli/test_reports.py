@@ -73,7 +73,7 @@ def test_html_is_one_inert_file(rendered):
     assert not any(
         mark in page for mark in ("<script", "<i>", "<u>", "src=", "http://", "https://")
     )
-    assert page.index("Findings") < page.index(">freed<") < page.index("What was exercised")
+    assert page.index("Findings") < page.index(">freed<") < page.index("Every operation")
 
 
 def test_html_in_a_browser(rendered, tmp_path):

@@ -91,6 +91,7 @@ def test_shards_take_other_seeds_and_merge(tmp_path):
     merged = tensorsan(tmp_path, "report", 1, 2, 1)
     merged.assert_clean()
     assert merged.report["stats"]["steps"] == reports[0]["steps"] + reports[1]["steps"]
+    assert '<tr><th>native</th><td class="worked">' in (merged.out / "report.html").read_text()
 
 
 def test_corpus_gives_way_to_the_disk_limit(tmp_path):
@@ -100,25 +101,11 @@ def test_corpus_gives_way_to_the_disk_limit(tmp_path):
     assert all(done.reproducer(finding).exists() for finding in done.findings)
 
 
-# Planted: it leaks by the clock, which the leak meter cannot tie to any program.
-LEAKY = """
-import time, planted
-kept, last = [], 0
-def from_dlpack(source, **options):
-    global last
-    if time.monotonic() - last > 0.01:
-        last = time.monotonic()
-        kept.append(b"x" * (20 << 20))
-    return planted.from_dlpack(source, **options)
-"""
-
-
 def test_worker_is_stopped_at_its_memory_cap(tmp_path):
-    (tmp_path / "leaky.py").write_text(LEAKY)
-    arguments = ("--check", "leaky", "--jobs", 1, "--seed", 1, "--memory", "100M", "--time", 3)
+    arguments = ("--scenario", "native", "--jobs", 1, "--seed", 1, "--memory", "1M", "--time", 2)
     done = tensorsan(tmp_path, "soak", *arguments)
     met = done.findings + done.report["unconfirmed"]
-    assert any("outgrew its 100 MiB" in each["title"] for each in met)
+    assert [each["title"] for each in met] == ["the worker outgrew its 1 MiB"]
 
 
 def test_cluster_survives_the_loss_of_a_worker(tmp_path):
