@@ -89,6 +89,7 @@ bool take_turn(const Part& part, double seconds, uint64_t seed, Recorder& record
   Options options = part.options;
   options.seconds = seconds;
   options.seed = seed;
+  options.programs.reset();
   options.memory = options.memory.value_or(kUsualMemory);
   if (part.search == check_library) summary.rules.clear();
   terminal::print(text("\n== {}, for {:.0f} s", printable(part.name), seconds));

@@ -105,7 +105,7 @@ def test_worker_is_stopped_at_its_memory_cap(tmp_path):
     arguments = ("--scenario", "native", "--jobs", 1, "--seed", 1, "--memory", "1M", "--time", 2)
     done = tensorsan(tmp_path, "soak", *arguments)
     met = done.findings + done.report["unconfirmed"]
-    assert [each["title"] for each in met] == ["the worker outgrew its 1 MiB"]
+    assert {each["title"] for each in met} == {"the worker outgrew its 1 MiB"}
 
 
 def test_cluster_survives_the_loss_of_a_worker(tmp_path):
