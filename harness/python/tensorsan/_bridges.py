@@ -124,10 +124,12 @@ class BridgeBuilder:
     def _build(self, name: str, command: list[str], built: Path) -> None:
         built.parent.mkdir(parents=True, exist_ok=True)
         failure = built.with_suffix(".log")
+        # Before the lock: waiting for another process's compiler must not pass for a hang.
+        if not failure.exists():
+            self._report_status(f"compiling the {name} runtime for this environment (once)")
         with built.with_suffix(".lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not built.exists() and not failure.exists():
-                self._report_status(f"compiling the {name} runtime for this environment (once)")
                 draft = built.with_suffix(".tmp")
                 result = subprocess.run([*command, "-o", draft], capture_output=True, check=False)
                 if result.returncode == 0:
