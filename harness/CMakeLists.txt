@@ -2,6 +2,10 @@ tensorsan_part(support support)
 tensorsan_part(program program support)
 tensorsan_part(scenarios "${PROJECT_SOURCE_DIR}/scenarios" program)
 tensorsan_part(protocol protocol program)
+# These are mostly a library's templates, which take a minute to compile with checks.
+set(TENSORSAN_TEMPLATE_OPTIONS -O1 -fno-sanitize=undefined)
+set_source_files_properties(support/format.cpp protocol/messages.cpp PROPERTIES COMPILE_OPTIONS
+  "${TENSORSAN_TEMPLATE_OPTIONS}")
 tensorsan_part(oracle oracle protocol)
 tensorsan_part(schedule schedule protocol)
 tensorsan_part(gemm gemm oracle)

@@ -1,4 +1,6 @@
 tensorsan_part(hunt_journal journal protocol)
+set_source_files_properties(journal/journal.cpp PROPERTIES COMPILE_OPTIONS
+  "${TENSORSAN_TEMPLATE_OPTIONS}")
 tensorsan_part(hunt_driver driver hunt_journal supervisor)
 target_link_libraries(tensorsan PRIVATE tensorsan_hunt_driver)
 
