@@ -6,4 +6,5 @@ channels:
   - nodefaults
 dependencies:
   - clang-tools=22.1
+  - clang-22  # For its built-in headers.
   - actionlint=1.7

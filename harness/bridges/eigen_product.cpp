@@ -21,13 +21,13 @@ class Multiplier {
     if (routine == "dot") {
       vector(product_.c)[0] = vector(product_.a).cwiseProduct(vector(product_.b)).sum();
     } else if (routine == "gemv") {
-      with_matrix(product_.a, [&](auto a) {
+      with_matrix(product_.a, [&](const auto& a) {
         scaled(vector(product_.c)).noalias() += alpha_ * a * vector(product_.b);
       });
     } else if (routine == "gemm") {
-      with_matrix(product_.a, [&](auto a) {
+      with_matrix(product_.a, [&](const auto& a) {
         with_matrix(product_.b,
-                    [&](auto b) { scaled(matrix(product_.c)).noalias() += alpha_ * a * b; });
+                    [&](const auto& b) { scaled(matrix(product_.c)).noalias() += alpha_ * a * b; });
       });
     } else if (product_.upper) {
       run_on_triangle<Eigen::Upper>(routine);
@@ -78,7 +78,7 @@ class Multiplier {
   void run_on_triangle(std::string_view routine) {
     if (routine == "syrk") {
       auto c = matrix(product_.c);
-      return with_matrix(product_.a, [&](auto a) {
+      return with_matrix(product_.a, [&](const auto& a) {
         scaled(c.template triangularView<kTriangle>()) += alpha_ * a * a.transpose();
       });
     }

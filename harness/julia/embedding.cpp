@@ -62,6 +62,7 @@ fs::path bin_folder(const fs::path& executable) {
   const std::string command =
       shell_quote(executable.string()) + " --startup-file=no -e 'println(Sys.BINDIR)' </dev/null";
   std::array<char, 4096> line{};
+  // NOLINTNEXTLINE(bugprone-command-processor): the path is quoted.
   if (FILE* output = popen(command.c_str(), "r")) {
     if (std::fgets(line.data(), line.size(), output) == nullptr) line = {};
     pclose(output);
