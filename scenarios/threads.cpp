@@ -13,7 +13,8 @@ void spread_over_threads(Draft& draft) {
     threads.push_back(Thread::autograd);
   }
   for (Step& step : draft.program.steps) {
-    if (step.body_of == kNoHandle) step.thread = random.pick(threads);
+    const bool may_move = step.body_of == kNoHandle && step.operation->effect != Effect::runs_alone;
+    if (may_move) step.thread = random.pick(threads);
     if (step.name() == "drop") step.set("how", random.one_in(3) ? "plain" : "nogil");
   }
   if (!draft.program.is_threaded()) return;

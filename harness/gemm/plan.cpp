@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <tuple>
 
 namespace tensorsan::gemm {
 namespace {
@@ -171,7 +172,7 @@ class Planner {
     using Axis = std::pair<int64_t*, int64_t>;
     std::array axes = {Axis{&fast, fast_extent}, Axis{&slow, slow_extent},
                        Axis{&matrix.batch_stride, std::max<int64_t>(matrix.batches, 1)}};
-    const int64_t place = plan_.routine->is_batched ? of(role, kBatchAxis) : kOuter;
+    const int64_t place = plan_.routine->is_batched ? of(role, kBatchAxis) : int64_t{kOuter};
     if (place == kMiddle || place == kInner) {
       std::rotate(axes.begin() + (place == kMiddle ? 1 : 0), axes.begin() + 2, axes.end());
     }
