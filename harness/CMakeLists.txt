@@ -15,7 +15,8 @@ set_source_files_properties(gemm/matrix_vector.cpp PROPERTIES COMPILE_OPTIONS
 tensorsan_part(runtimes runtimes gemm schedule)
 target_link_libraries(tensorsan_runtimes PUBLIC Python::Module)
 
-file(GLOB worker_sources CONFIGURE_DEPENDS worker/*.cpp "${PROJECT_SOURCE_DIR}/fuzzers/*.cpp")
+file(GLOB worker_sources CONFIGURE_DEPENDS worker/*.cpp server/*.cpp
+  "${PROJECT_SOURCE_DIR}/fuzzers/*.cpp")
 add_library(tensorsan_worker MODULE ${worker_sources})
 target_link_libraries(tensorsan_worker PRIVATE tensorsan_runtimes tensorsan_scenarios)
 set_target_properties(tensorsan_worker PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${TENSORSAN_LIB_DIR}")

@@ -25,7 +25,8 @@ std::string printed_by(void (*print)()) {
   return read_file_or_nothing(text("/proc/self/fd/{}", file.get()));
 }
 
-// Such as "train at /project/loop.jl:12 [inlined]". Julia's own files have relative or stdlib paths.
+// Such as "train at /project/loop.jl:12 [inlined]". Julia's own files have relative or stdlib
+// paths.
 Lines users_lines(const std::string& printed) {
   Lines lines;
   for (const std::string_view line : split(printed, "\n")) {

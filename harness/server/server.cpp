@@ -8,6 +8,7 @@
 
 #include <csignal>
 
+#include "fuzzers/session.hpp"
 #include "julia/runtime.hpp"
 #include "oracle/heap.hpp"
 #include "oracle/sanitizer.hpp"
@@ -22,7 +23,6 @@
 #include "worker/backends.hpp"
 #include "worker/device.hpp"
 #include "worker/faults.hpp"
-#include "worker/fuzzing.hpp"
 #include "worker/hooks.hpp"
 #include "worker/julia_calls.hpp"
 #include "worker/runner.hpp"
@@ -93,7 +93,8 @@ void load_runtimes(const py::Ref& loader, Hello& hello) {
 }
 
 void run_batch(const Job& job) {
-  Mix mix = {{}, {}, job.favoured, find_name<Scheduler>(kSchedulerNames, job.scheduler)};
+  Mix mix = {
+      {}, {}, job.favoured, find_name<Scheduler>(kSchedulerNames, job.scheduler), job.longest};
   for (const std::string& name : job.scenarios) mix.scenarios.push_back(find_scenario(name));
   for (const auto& runtime : stage.runtimes) mix.runtimes.push_back(runtime->info);
   for (uint64_t index = job.first; index < job.first + job.count; ++index) {

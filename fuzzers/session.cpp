@@ -1,4 +1,4 @@
-#include "worker/fuzzing.hpp"
+#include "fuzzers/session.hpp"
 
 #include <dlfcn.h>
 #include <unistd.h>
