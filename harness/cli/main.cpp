@@ -40,11 +40,12 @@ Status export_any(const Options& options) {
 
 constexpr Command kCommands[] = {
     {"run", "[SCENARIO...]", "Stress the scenarios; with no name, all that work here.",
-     "python julia compute-sanitizer with seed time programs jobs sanitizer scheduler out "
+     "python julia compute-sanitizer with seed time programs steps jobs sanitizer scheduler out "
      "baseline fail-fast",
      run_command},
     {"check", "LIBRARY", "Test one module, adapter file or C library against the DLPack rules.",
-     "python julia scenario seed time programs jobs sanitizer scheduler out baseline fail-fast",
+     "python julia scenario seed time programs steps jobs sanitizer scheduler out baseline "
+     "fail-fast",
      check_command},
     {"fuzz", "dlpack|gemm", "Fuzz DLPack descriptors and programs, or matrix products.",
      "python target blas kernels compute-sanitizer seed time programs jobs sanitizer out baseline "

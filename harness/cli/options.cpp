@@ -99,6 +99,8 @@ constexpr Flag kFlags[] = {
    [](Options& into, std::string_view word) { into.seconds = duration(word); }},
   {"programs", "N", "how many programs to run; for a hunt, how many runs",
    [](Options& into, std::string_view word) { into.programs = whole_number(word, 1, kLargestNumber); }},
+  {"steps", "N", "about how long the longest programs are (default: 8 to 40, by scenario)",
+   [](Options& into, std::string_view word) { into.steps = int(whole_number(word, 4, kMaxSteps / 4)); }},
   {"jobs", "N", "workers at once (default: the processors, at most 8)",
    [](Options& into, std::string_view word) { into.jobs = int(whole_number(word, 1, 256)); }},
   {"attempts", "N", "how many fresh processes to try (default: 10)",

@@ -20,6 +20,7 @@ struct Options {
   std::optional<uint64_t> seed;
   std::optional<double> seconds;
   std::optional<uint64_t> programs;
+  int steps = 0;
   std::optional<int> jobs;
   std::optional<int> attempts;
   std::optional<Sanitizer> sanitizer;

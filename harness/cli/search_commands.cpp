@@ -39,6 +39,7 @@ SearchPlan plan_from(const Options& options, double usual_seconds) {
   plan.jobs = options.jobs.value_or(std::min(processor_count(), kMostDefaultJobs));
   plan.fail_fast = options.fail_fast;
   plan.mix.scheduler = options.scheduler;
+  plan.mix.longest = options.steps;
   return plan;
 }
 

@@ -61,7 +61,8 @@ Program generate(const Mix& mix, uint64_t seed, uint64_t index) {
   const Scenario& scenario = pick_scenario(mix, random);
   const std::vector<Move> moves = pick_moves(scenario, random);
   auto runtimes = pick_runtimes(mix, scenario, random);
-  const auto length = size_t(random.between(scenario.longest / 4, scenario.longest));
+  const int longest = mix.longest > 0 ? mix.longest : scenario.longest;
+  const auto length = size_t(random.between(longest / 4, longest));
   Draft draft(random, std::move(runtimes));
   const auto& steps = draft.program.steps;
   for (size_t tries = 0; tries < 8 * length && steps.size() < length; ++tries) {

@@ -26,6 +26,7 @@ struct Mix {
   std::vector<RuntimeInfo> runtimes;
   std::vector<std::string> favoured;  // Runtimes that take part in most programs.
   std::optional<Scheduler> scheduler = {};
+  int longest = 0;  // In steps; 0 leaves it to each scenario.
 };
 
 bool is_supported(const Scenario& scenario, std::span<const RuntimeInfo> runtimes);

@@ -12,7 +12,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Place, what, step, stack)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Failure, kind, signature, title, step, places)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Tally, worked, refused)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Job, program, with_history, seed, first, count, scenarios,
-                                   favoured, scheduler, avoided, fuzz_target, corpus)
+                                   favoured, scheduler, longest, avoided, fuzz_target, corpus)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Outcome, spent, refusal, verdict, error, notes, tallies)
 
 void to_json(json& out, const RuntimeInfo& runtime) {

@@ -35,6 +35,7 @@ struct Job {
   std::vector<std::string> scenarios;
   std::vector<std::string> favoured;
   std::string scheduler;
+  int longest = 0;
   std::vector<Signature> avoided;
 
   std::string fuzz_target;

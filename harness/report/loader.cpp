@@ -70,6 +70,7 @@ Finding finding_in(const Json& entry, const fs::path& folder) {
   finding.attempts = entry.at("attempts");
   finding.reproduced = entry.at("reproduced");
   finding.found_after = entry.at("found_after_s");
+  finding.triage_seconds = entry.value("triage_s", 0.0);
   if (!entry.value("program", Json()).is_null()) finding.index = entry["program"].get<uint64_t>();
   finding.is_minimal = entry.value("minimal", false);
   finding.accepted = entry.value("accepted", "");

@@ -61,6 +61,7 @@ Json to_json(const Finding& finding) {
                 {"attempts", finding.attempts},
                 {"reproduced", finding.reproduced},
                 {"found_after_s", rounded(finding.found_after)},
+                {"triage_s", rounded(finding.triage_seconds)},
                 {"program", finding.index ? Json(*finding.index) : Json()},
                 {"minimal", finding.is_minimal},
                 {"signature", failure.signature.to_text()},

@@ -40,6 +40,7 @@ struct Finding {
   bool is_minimal = false;
   std::optional<Hunted> hunted = {};
   std::string accepted = {};  // The baseline's reason, if it lists the finding.
+  double triage_seconds = 0;
 
   // It needs an invalid descriptor. A consumer could have refused that, but need not.
   bool is_robustness() const;

@@ -83,7 +83,8 @@ nlohmann::json julia_request(const Setup& setup) {
 // find their symbols in it. A sanitizer also needs it from the start, to intercept exceptions.
 std::string newest_cxx_library(const fs::path& python, const fs::path& julia) {
   Dl_info ours{};
-  dladdr(dlsym(RTLD_DEFAULT, "__cxa_throw"), &ours);
+  // A symbol that no sanitizer intercepts, since this program may be built with one.
+  dladdr(dlsym(RTLD_DEFAULT, "__cxa_allocate_exception"), &ours);
   std::error_code missing;
   fs::path newest = fs::canonical(ours.dli_fname, missing);
   for (const auto& [program, folder] :

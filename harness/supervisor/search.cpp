@@ -102,6 +102,7 @@ std::optional<Job> Search::next_batch() {
   job.fuzz_target = plan_.fuzz_target;
   job.corpus = plan_.corpus;
   job.favoured = plan_.mix.favoured;
+  job.longest = plan_.mix.longest;
   if (plan_.mix.scheduler) job.scheduler = kSchedulerNames[int(*plan_.mix.scheduler)];
   for (const Scenario* scenario : plan_.mix.scenarios) job.scenarios.emplace_back(scenario->name);
   for (const Crash& crash : crashes_) {

@@ -114,6 +114,7 @@ Finding measure(Zygote& zygote, const Program& program, int attempts) {
 }
 
 Finding triage(Zygote& zygote, const Candidate& candidate, double seconds) {
+  const Stopwatch clock;
   Finding finding = {{}, candidate.failure, candidate.scheduled.value_or(candidate.program)};
   Worker worker(zygote);
   worker.patience = kDoubting;
@@ -140,6 +141,7 @@ Finding triage(Zygote& zygote, const Candidate& candidate, double seconds) {
     }
   }
   finding.found_after = candidate.found_after;
+  finding.triage_seconds = clock.seconds();
   finding.index = candidate.index;
   name_libraries(finding.program, zygote);
   identify(finding, zygote.hello.versions);

@@ -52,6 +52,16 @@ TEST(Generator, AsksARuntimeOnlyForWhatItCanDo) {
   EXPECT_GT(entries, 0);
 }
 
+TEST(Generator, TheLongestProgramsThatCanBeAskedForStillParse) {
+  for (const Scenario& scenario : all_scenarios()) {
+    Mix mix = mix_of(scenario);
+    mix.longest = kMaxSteps / 4;
+    const Program program = generate(mix, 4, 0);
+    EXPECT_GT(program.steps.size(), size_t(scenario.longest)) << scenario.name;
+    EXPECT_EQ(parse_program(to_text(program)), program) << scenario.name;
+  }
+}
+
 TEST(Generator, ScenarioIsUnsupportedWithoutTheAbilityThatItNeeds) {
   const Scenario& autograd = *find_scenario("autograd");
   std::vector<RuntimeInfo> runtimes = {able_runtime("rich")};

@@ -73,13 +73,15 @@ TEST(Messages, JobRoundTripsOnOneLine) {
                     {"owners"},
                     {"np"},
                     "pct",
+                    400,
                     {kRaw},
                     "gemm",
                     {"corpus"}};
   const Job got = decode_job(encode(sent));
   const auto fields = [](const Job& job) {
     return std::tie(job.program, job.with_history, job.seed, job.first, job.count, job.scenarios,
-                    job.favoured, job.scheduler, job.avoided, job.fuzz_target, job.corpus);
+                    job.favoured, job.scheduler, job.longest, job.avoided, job.fuzz_target,
+                    job.corpus);
   };
   EXPECT_TRUE(fields(got) == fields(sent)) << encode(got);
   EXPECT_EQ(encode(sent).find('\n'), std::string::npos);
