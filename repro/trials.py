@@ -30,7 +30,7 @@ class Trial:
     prefix: Path
     build: Path
 
-    def _words(self, template: str) -> list[str]:
+    def words(self, template: str) -> list[str]:
         places = {"prefix": self.prefix, "build": self.build, "folder": self.bug.folder}
         library = self.case.library.format(**places)
         return [word.format(**places, library=library) for word in shlex.split(template)]
@@ -39,24 +39,24 @@ class Trial:
         python = self.prefix / "bin/python"
         chosen = ["--python", str(python)] if python.exists() else []
         program = str(self.build / "bin/tensorsan")
-        return (program, *arguments, *chosen, *self._words(self.case.options))
+        return (program, *arguments, *chosen, *self.words(self.case.options))
 
     @property
     def search_command(self) -> tuple[str, ...]:
-        return self.command(*self._words(self.bug.search))
+        return self.command(*self.words(self.bug.search))
 
     def program_text(self) -> str:
         text = (self.bug.folder / "program.tsn").read_text()
         if not self.case.library:
             return text
-        (library,) = self._words("{library}")
+        (library,) = self.words("{library}")
         return re.sub(r"^with .*", lambda _: f"with {library}", text, count=1, flags=re.M)
 
     def finding_in(self, report: Report) -> dict[str, Any] | None:
         return next(filter(self.bug.is_shown_by, report.get("findings", [])), None)
 
 
-def _run(
+def run_until(
     command: list[str], out: Path, is_enough: Callable[[Report], bool] = lambda _: False
 ) -> Report | None:
     """The report, or None if tensorsan could not do the job."""
@@ -85,7 +85,7 @@ def replay(trial: Trial, out: Path) -> Verdict:
     out.mkdir(parents=True, exist_ok=True)
     program = out / "program.tsn"
     program.write_text(trial.program_text())
-    report = _run(list(trial.command("replay", str(program))), out)
+    report = run_until(list(trial.command("replay", str(program))), out)
     if report is None:
         return _broken(out)
     if finding := trial.finding_in(report):
@@ -112,7 +112,9 @@ def search(
         return report["stats"]["seconds"] >= at_least and all(t.finding_in(report) for t in wanted)
 
     seconds = limit if wanted else brief
-    report = _run([*trials[0].search_command, *options, f"--time={seconds:g}s"], out, is_enough)
+    report = run_until(
+        [*trials[0].search_command, *options, f"--time={seconds:g}s"], out, is_enough
+    )
     return [_broken(out) if report is None else _judge(trial, report) for trial in trials]
 
 

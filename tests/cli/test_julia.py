@@ -1,14 +1,11 @@
 """Real Julia: our bridge is clean, and faults planted in it are caught."""
 
 import shutil
-import sys
 
 import pytest
 
+import catalogue
 from driver import BUILD, ROOT, tensorsan, write_program
-
-sys.path.insert(0, str(ROOT / "repro"))
-import catalogue  # noqa: E402
 
 # Planted in our bridge, for the oracles that no report's model needs.
 FORGETS_ARRAY = "root(address, it::Export) = @lock LOCK EXPORTS[address] = (it.managed, it.layout)"
