@@ -72,6 +72,8 @@ ensure_environment() {
   echo "$wanted" >"$environment/.pins"
 }
 
+# Arguments go to CMake.
+# shellcheck disable=SC2120 # ci/self-check gives some.
 configure() {
   local options=(-DPython_EXECUTABLE="$environment/bin/python" -DTENSORSAN_WERROR=ON)
   if [[ -x $environment/bin/clang++ ]]; then
@@ -82,7 +84,7 @@ configure() {
     options+=(-DTENSORSAN_WERROR=OFF)
   fi
   quietly "configure the build" "$environment/bin/cmake" -S "$root" -B "$build" -G Ninja \
-    -DCMAKE_MAKE_PROGRAM="$environment/bin/ninja" "${options[@]}"
+    -DCMAKE_MAKE_PROGRAM="$environment/bin/ninja" "${options[@]}" "$@"
 }
 
 # Makes sure that the CMake target is built.
