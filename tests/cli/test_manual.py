@@ -1,0 +1,147 @@
+"""Runs the manual's shell commands as they are written, in a project that has what they name."""
+
+import os
+import re
+import subprocess
+import sys
+import sysconfig
+
+import pytest
+
+from catalogue import Unavailable, install
+from driver import BUILD, LIBRARIES, PROGRAM, ROOT, environment, tensorsan, write_program
+
+PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in (ROOT / "docs").glob("*.md"))]
+PAGES += ["repro/README.md"]
+NIGHTLY = "TENSORSAN_ALL_FAULTS" in os.environ
+
+# Commands that another test or recipe runs, since they build, install or take an hour.
+RUN_ELSEWHERE = {
+    "ci/test": "this is it",
+    "ci/nightly": "it runs these tests",
+    "ci/self-check": "ci/nightly",
+    "ci/repro": "test_repro.py, and ci/nightly",
+    "ci/bench": "test_bench.py",
+    "cmake ": "ci/nightly",
+    "ctest ": "ci/nightly",
+    "pip install": "test_install.py",
+    "PYTHON=.venv/bin/python ci/gpu": "it needs a GPU",
+    "tensorsan soak --scheduler": "test_soak.py, which starts a cluster",
+}
+# The rest must exit 0.
+STATUS = {
+    "hunt -- python examples/hunt/dangling_view.py": 1,
+    "run streams": 2,
+    "--target cublas": 2,
+    "tensorsan-fuzz-gemm": 1,
+}
+# The manual's budgets are minutes and hours. This is the one change that is made to a command.
+LAUNCHER = f"""#!{sys.executable}
+import os, sys
+command, *rest = sys.argv[1:]
+if "--time" in rest:
+    del rest[rest.index("--time") : rest.index("--time") + 2]
+if command in ("run", "check", "fuzz", "hunt", "gate", "soak"):
+    rest = ["--time", "1s", "--seed", "7", *rest]
+os.execv({str(PROGRAM)!r}, ["tensorsan", command, *rest])
+"""
+
+
+def blocks_of(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
+
+
+def commands_of(page):
+    lines = "".join(blocks_of(page, "sh")).splitlines()
+    return [line for line in lines if line and not line.startswith(tuple(RUN_ELSEWHERE))]
+
+
+def make_project(folder):
+    for name in ("ci", "bin", "corpus", "build"):
+        (folder / name).mkdir()
+    for name in ("ci/tensorsan", "bin/tensorsan"):
+        (folder / name).write_text(LAUNCHER)
+        (folder / name).chmod(0o755)
+    links = {name: sys.prefix for name in (".venv", "old", "new")}
+    links |= {name: ROOT / name for name in ("examples", "repro")}
+    links["build/pinned"] = BUILD
+    links["libmyblas.so"] = LIBRARIES / "libplanted_blas.so"
+    links["libfaulty.so"] = LIBRARIES / "libplanted_blas_long_k.so"
+    for name, target in links.items():
+        (folder / name).symlink_to(target)
+    (folder / "mylib.py").write_text("from planted import from_dlpack\n")
+    (folder / "adapter.py").write_text((ROOT / "examples/adapter/producer_only.py").read_text())
+    (folder / "train.py").write_text("import numpy\nnumpy.from_dlpack(numpy.ones(3)).sum()\n")
+    (folder / "test_train.py").write_text("def test_it_trains():\n    import train\n")
+    (folder / "my_bridge.jl").write_text("include(STANDARD_BRIDGE)\n")
+    (folder / "tensorsan.toml").write_text(blocks_of("docs/gate.md", "toml")[0])
+    sources = sorted((ROOT / "examples/cpp_library").glob("*.cpp"))
+    (folder / "mylib.cpp").write_text("".join(f'#include "{source}"\n' for source in sources))
+    write_program(folder, "t0 = create numpy", "t1 = share t0 to=numpy", name="finding.tsn")
+
+
+def shell(folder, line, *more_path):
+    variables = environment(path=ROOT / "harness/python") | {
+        "HOME": str(folder),
+        "LD_LIBRARY_PATH": str(folder),
+        "CPATH": f"{ROOT}/include:{BUILD}/lib/tensorsan/include",
+        "PYTEST_PLUGINS": "tensorsan.pytest_plugin",
+    }
+    path = (folder / "bin", sysconfig.get_path("scripts"), *more_path, variables["PATH"])
+    variables["PATH"] = os.pathsep.join(map(str, path))
+    done = subprocess.run(line, shell=True, cwd=folder, env=variables, capture_output=True)
+    return done.returncode, (done.stdout + done.stderr).decode(errors="replace")
+
+
+def replay_the_readme_finding(folder):
+    shown = blocks_of("README.md", "")
+    (finding,) = (block for block in shown if "KNOWN" in block)
+    steps = re.findall(r"^ +>? +\d+  (.*)", finding, re.M)
+    done = tensorsan(folder, "replay", write_program(folder, *steps), "--out", "tensorsan-out")
+    return finding[finding.index("KNOWN") :], done.stdout
+
+
+def needs_the_pinned_libraries():
+    if not (BUILD.parent / "environment/conda-meta").exists():
+        pytest.skip("the manual's commands are run in the pinned conda environment")
+
+
+def test_the_readme_shows_a_real_finding(tmp_path):
+    needs_the_pinned_libraries()
+    shown, printed = replay_the_readme_finding(tmp_path)
+    for line in shown.splitlines()[:5]:
+        assert line in printed
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if commands_of(page)])
+def test_commands_work(tmp_path, page):
+    needs_the_pinned_libraries()
+    make_project(tmp_path)
+    more_path = []
+    if page == "docs/export.md":
+        replay_the_readme_finding(tmp_path)
+    if page == "docs/cuda.md" and os.path.exists("/dev/nvidiactl"):
+        pytest.skip("with a GPU, test_gpu.py runs these")
+    if page == "docs/julia.md":
+        if not NIGHTLY:
+            pytest.skip("each start of Julia is slow; set TENSORSAN_ALL_FAULTS=1")
+        try:
+            (tmp_path / "julia-1.12").symlink_to(install("julia-1.12", BUILD.parent / "versions"))
+        except Unavailable as reason:
+            pytest.skip(f"no Julia: {reason}")
+        more_path = [tmp_path / "julia-1.12/bin"]
+    for line in commands_of(page):
+        status, output = shell(tmp_path, line, *more_path)
+        expected = next((STATUS[part] for part in STATUS if part in line), 0)
+        assert status == expected, f"{line}\n{output}"
+        assert status != 2 or "GPU" in output or "CUDA" in output, f"{line}\n{output}"
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", (ROOT / page).read_text()):
+        path = (ROOT / page).parent / target if target else ROOT / page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
