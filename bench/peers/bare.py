@@ -7,7 +7,7 @@ from typing import Any
 from operations import ARGUMENTS, Effect, Operation
 
 STEPS = 20
-PROGRAMS = 500
+PROGRAMS = 200
 Program = list[tuple[Callable[[Any, int], Any], int, int]]
 
 

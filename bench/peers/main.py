@@ -1,7 +1,7 @@
 """Runs one Python peer on one library, in the tested interpreter, and prints the result as JSON.
 
 The peer gets what its user would do by hand for free: after a failure it starts again in a forked
-child, without the step that failed. Only the time inside the peer counts.
+child, without the step that failed. Only the time from the first step on counts.
 """
 
 import argparse
@@ -72,6 +72,7 @@ def attempt(
     def begin(label: str) -> bool:
         if label in blocked or label + " refused" in blocked:
             return False
+        progress.started = progress.started or time.monotonic()
         progress.label = label.encode()
         progress.steps += not label.endswith(("refused", "finish"))
         return True
@@ -81,7 +82,6 @@ def attempt(
     progress.label = b"warm-up"
     for operation in (operations[0], operations[-1]):
         warm.apply(operation, 0, 0)
-    progress.started = time.monotonic()
     if hasattr(peer, "prepare"):
         call_all = peer.prepare(operations, seed)
         progress.started = time.monotonic()
@@ -92,12 +92,12 @@ def attempt(
 
 def watch(child: int, progress: Progress, seconds: float) -> str:
     """Ends the child, and says how it failed; empty if it did not."""
-    steps, changed = progress.steps, time.monotonic()
+    seen, changed = (progress.steps, progress.started), time.monotonic()
     while not (ended := os.waitpid(child, os.WNOHANG))[0]:
         time.sleep(0.005)
         now = time.monotonic()
-        if progress.steps != steps or progress.failed:
-            steps, changed = progress.steps, now
+        if (progress.steps, progress.started) != seen or progress.failed:
+            seen, changed = (progress.steps, progress.started), now
         hangs = now - changed > (HANG_SECONDS if progress.started else 20 * HANG_SECONDS)
         if hangs or (progress.started and now - progress.started > seconds):
             os.kill(child, signal.SIGKILL)

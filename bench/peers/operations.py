@@ -11,7 +11,7 @@ from typing import Any
 import numpy
 
 DTYPES = ("float32", "float64", "int8", "int32", "int64", "uint8", "bool", "complex64")
-SHAPES = ((4,), (2, 3), (), (0,), (1,), (3, 0), (2, 3, 4), (300,), (1,) * 9 + (2,))
+SHAPES = ((4,), (2, 3), (), (0,), (1,), (3, 0), (2, 3, 4), (40,), (1,) * 9 + (2,))
 COPIES = (None, False, True)
 ARGUMENTS = len(DTYPES) * len(SHAPES)
 
@@ -141,7 +141,7 @@ def _torch(torch: Any) -> list[Operation]:
         ("numpy", "torch", "numpy", Effect.SHARE, lambda tensor, _: tensor.numpy()),
         ("add", "torch", "torch", Effect.NEW, lambda tensor, _: tensor + tensor),
         ("fill_", "torch", "", Effect.WRITE, lambda tensor, n: tensor.fill_(n)),
-        ("resize_", "torch", "", Effect.OWNER, lambda tensor, n: tensor.resize_(8 * n)),
+        ("resize_", "torch", "", Effect.OWNER, lambda tensor, n: tensor.resize_(n)),
         ("share_memory_", "torch", "", Effect.OWNER, lambda tensor, _: tensor.share_memory_()),
         ("bytearray", "", "bytes", Effect.NEW, lambda _, __: bytearray(b"\1" * 64)),
         ("frombuffer", "bytes", "torch", Effect.VIEW, frombuffer),

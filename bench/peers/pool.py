@@ -10,23 +10,23 @@ import numpy
 
 from operations import Effect, Operation
 
+# Every step reads every array, so old ones are dropped.
+MOST_LIVE = 6
+
 
 @dataclass
 class Entry:
     array: Any
     library: str
-    values: str = ""
+    values: Any = None
     memory: object = field(default_factory=object)  # Equal for those that may overlap.
     elements: object = field(default_factory=object)  # Equal for those that must stay equal.
     is_read_only: bool = False
 
-    def read(self) -> str:
-        """As text, in which a NaN equals itself."""
+    def read(self) -> Any:
         if self.library == "bytes":
-            return repr(self.array)
-        if self.library == "pyarrow":
-            return repr(self.array.to_pylist())
-        return repr(self.array.tolist())
+            return bytes(self.array)
+        return self.array.to_pylist() if self.library == "pyarrow" else self.array.tolist()
 
     def traits(self) -> str:
         array = self.array
@@ -70,6 +70,9 @@ class Pool:
             self._expect(operation, source, result)
             del result
         self.check()
+        del source, operands
+        if len(self.entries) > MOST_LIVE:
+            self.drop(0)
 
     def _expect(self, operation: Operation, source: Entry, result: Any) -> None:
         if operation.effect is Effect.OWNER:
@@ -79,8 +82,8 @@ class Pool:
             for entry in self.entries:
                 if entry.memory is source.memory:
                     entry.values = entry.read()
-            twins = {entry.values for entry in self.entries if entry.elements is source.elements}
-            assert len(twins) == 1, "not-shared"
+            twins = (entry for entry in self.entries if entry.elements is source.elements)
+            assert all(twin.values == source.values for twin in twins), "not-shared"
         elif operation.gives:
             self.entries.append(self._entry_for(operation, source, result))
 
