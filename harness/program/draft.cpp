@@ -1,6 +1,7 @@
 #include "program/draft.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "program/descriptor.hpp"
 #include "program/weighted.hpp"
@@ -19,13 +20,16 @@ const DType* dtype_given_by(const Step& step) {
 }  // namespace
 
 std::optional<DraftHandle> Draft::pick(Sort sort, const Filter& filter) {
-  std::vector<const DraftHandle*> suitable;
+  // Kept between calls: under a sanitizer, allocating it costs more than the rest of a move.
+  auto suitable = std::exchange(spare_list_, {});
+  suitable.clear();
   for (const DraftHandle& handle : live_) {
     const bool right_sort = sort == Sort::any ? handle.sort != Sort::callback : handle.sort == sort;
     if (right_sort && (!filter || filter(handle))) suitable.push_back(&handle);
   }
-  if (suitable.empty()) return std::nullopt;
-  return *(random.one_in(3) ? suitable.back() : random.pick(suitable));
+  spare_list_ = std::move(suitable);
+  if (spare_list_.empty()) return std::nullopt;
+  return *(random.one_in(3) ? spare_list_.back() : random.pick(spare_list_));
 }
 
 std::optional<DraftHandle> Draft::pick_tensor_that_can(std::string_view ability) {
@@ -35,6 +39,7 @@ std::optional<DraftHandle> Draft::pick_tensor_that_can(std::string_view ability)
 
 const RuntimeInfo* Draft::pick_runtime_that_can(std::string_view ability) {
   std::vector<const RuntimeInfo*> able;
+  able.reserve(runtimes_.size());
   for (const RuntimeInfo* runtime : runtimes_) {
     if (runtime->can(ability)) able.push_back(runtime);
   }

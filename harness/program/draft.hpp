@@ -57,6 +57,7 @@ class Draft {
 
   std::vector<const RuntimeInfo*> runtimes_;
   std::vector<DraftHandle> live_;
+  std::vector<const DraftHandle*> spare_list_;
   int next_handle_ = 0;
   int body_of_ = kNoHandle;
 };

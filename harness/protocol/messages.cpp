@@ -1,6 +1,10 @@
 #include "protocol/messages.hpp"
 
+#include <cstdlib>
 #include <nlohmann/json.hpp>
+
+#include "support/format.hpp"
+#include "support/strings.hpp"
 
 namespace tensorsan {
 
@@ -10,10 +14,9 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Signature, check, sites, traits)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Frame, module, offset)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Place, what, step, stack)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Failure, kind, signature, title, step, places)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Tally, worked, refused)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Job, program, with_history, seed, first, count, scenarios,
                                    favoured, scheduler, longest, avoided, fuzz_target, corpus)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Outcome, spent, refusal, verdict, error, notes, tallies)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Outcome, spent, refusal, verdict, error, notes)
 
 void to_json(json& out, const RuntimeInfo& runtime) {
   out = {{"name", runtime.name},
@@ -51,15 +54,27 @@ std::string encode(const Job& job) { return line_of(job); }
 std::string encode(const Outcome& outcome) {
   json message = outcome;
   if (outcome.failure) message["failure"] = *outcome.failure;
-  return line_of(message);
+  std::string line = line_of(message);
+  for (const auto& [action, tally] : outcome.tallies) {
+    line += text("\t{} {} {}", tally.worked, tally.refused, printable(action));
+  }
+  return line;
 }
 
 Hello decode_hello(const std::string& line) { return json::parse(line).get<Hello>(); }
 Job decode_job(const std::string& line) { return json::parse(line).get<Job>(); }
 
 Outcome decode_outcome(const std::string& line) {
-  const json message = json::parse(line);
+  size_t tab = line.find('\t');
+  const json message = json::parse(line.substr(0, tab));
   auto outcome = message.get<Outcome>();
+  while (tab != std::string::npos) {
+    char* rest = nullptr;
+    const Tally tally = {std::strtoull(&line[tab], &rest, 10), std::strtoull(rest, &rest, 10)};
+    const size_t name = rest + 1 - line.data();
+    tab = line.find('\t', name);
+    outcome.tallies.emplace_hint(outcome.tallies.end(), line.substr(name, tab - name), tally);
+  }
   if (message.contains("failure")) outcome.failure = message["failure"].get<Failure>();
   return outcome;
 }

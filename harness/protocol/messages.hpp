@@ -8,7 +8,8 @@
 #include "program/runtime_info.hpp"
 #include "protocol/failure.hpp"
 
-// What the supervisor and its workers say to each other: one JSON object a line.
+// What the supervisor and its workers say to each other: one JSON object a line. An outcome's
+// tallies follow its object as plain text, since as JSON they took a tenth of a search's time.
 namespace tensorsan {
 
 // Sent while the interpreter starts: any number with a `status`, then one without.

@@ -8,8 +8,9 @@ namespace tensorsan {
 namespace {
 
 Shape shape_of(const py::Ref& sequence) {
-  Shape shape;
-  for (const py::Ref& item : sequence.items()) shape.push_back(item.integer());
+  const auto items = sequence.items();
+  Shape shape(items.size());
+  std::ranges::transform(items, shape.begin(), &py::Ref::integer);
   return shape;
 }
 
@@ -81,6 +82,7 @@ class AdapterRuntime : public Runtime {
     const bool resizing = request.name == "resize";
     const int64_t others = resizing ? py::reference_count(subject->python()) - 1 : 0;
     std::vector<py::Ref> arguments;
+    arguments.reserve(request.arguments.size() + 3);
     for (Object* operand : {subject, request.other}) {
       if (operand != nullptr) arguments.push_back(py::Ref::borrow(operand->python()));
     }

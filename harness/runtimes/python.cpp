@@ -81,7 +81,7 @@ bool Ref::has(std::string_view name) const {
   return PyObject_HasAttr(object_, interned(name)) == 1;
 }
 
-Ref Ref::call_with(const std::vector<Ref>& arguments) const {
+Ref Ref::call_with(std::span<const Ref> arguments) const {
   const Ref tuple = own(PyTuple_New(arguments.size()));
   for (size_t i = 0; i < arguments.size(); ++i) {
     PyTuple_SetItem(tuple.get(), i, Ref(arguments[i]).release());

@@ -4,7 +4,9 @@
 // functions only: no Py_INCREF, Py_TYPE or other macro that knows an object's layout.
 #include <Python.h>
 
+#include <array>
 #include <functional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -46,7 +48,7 @@ class Ref {
 
   Ref attribute(std::string_view name) const;
   bool has(std::string_view name) const;
-  Ref call_with(const std::vector<Ref>& arguments) const;
+  Ref call_with(std::span<const Ref> arguments) const;
   template <typename... Arguments>
   Ref operator()(const Arguments&... arguments) const;
 
@@ -72,7 +74,7 @@ Ref tristate(std::string_view word);
 
 template <typename... Arguments>
 Ref Ref::operator()(const Arguments&... arguments) const {
-  return call_with({wrap(arguments)...});
+  return call_with(std::array<Ref, sizeof...(arguments)>{wrap(arguments)...});
 }
 
 // A Python callable. A Refusal thrown by `body` is raised as the built-in exception of its type.

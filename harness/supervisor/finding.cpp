@@ -58,8 +58,9 @@ void Summary::add_environment(const Hello& hello) {
 
 void Summary::add_tallies(const std::map<std::string, Tally>& more) {
   for (const auto& [action, tally] : more) {
-    tallies[action].worked += tally.worked;
-    tallies[action].refused += tally.refused;
+    Tally& sum = tallies[action];
+    sum.worked += tally.worked;
+    sum.refused += tally.refused;
   }
 }
 

@@ -74,7 +74,18 @@ Handle& Turn::make(Held held, Runtime* runtime, Heritage heritage) {
 void Turn::publish_blame() {
   if (const size_t count = blame.sites.size() + blame.traits.size(); count != published_count_) {
     published_count_ = count;
-    published_ = "[" + join(blame.sites, " ") + "] [" + join(blame.traits, " ") + "]";
+    // In one allocation: this runs at every step.
+    constexpr size_t kUsualLength = 200;
+    published_.reserve(kUsualLength);
+    published_.clear();
+    const auto add = [&](const auto& words, std::string_view opening) {
+      published_ += opening;
+      for (const std::string_view word : words) (published_ += word) += ' ';
+      if (!words.empty()) published_.pop_back();
+      published_ += ']';
+    };
+    add(blame.sites, "[");
+    add(blame.traits, " [");
     if (published_.size() >= stage.progress->blame.size()) published_ = "[] []";
     position.blame = published_.c_str();
   }
