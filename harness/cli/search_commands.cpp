@@ -140,12 +140,15 @@ void check_library(const Options& options, Recorder& recorder) {
 }
 
 Status run_command(const Options& options) {
+  // Bad input is refused before anything is written.
   named_scenarios(options.operands);
+  setup_from(options, options.libraries);
   return record(options, search_scenarios);
 }
 
 Status check_command(const Options& options) {
   named_scenarios(options.scenarios);
+  setup_from(options, options.operands);
   return record(options, check_library);
 }
 

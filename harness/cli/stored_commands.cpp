@@ -66,6 +66,8 @@ Status report_command(const Options& options) {
   if (!is_source) {
     if (fs::exists(out / "report.json") && load_summary(out).soak)
       throw InputError(text("{} holds a soak; choose another --out", out.string()));
+    // Each soak goes on in its own folder, and this one may be merged into again.
+    summary.soak.reset();
     const Store store(out);
     for (const auto* list : {&summary.findings, &summary.unconfirmed}) {
       for (const Finding& finding : *list) store.save(finding);

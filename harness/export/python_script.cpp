@@ -79,7 +79,9 @@ class ScriptWriter {
   Lines repetition() const {
     if (!check_.measure.empty()) {
       const bool in_bytes = check_.measure == "heap_bytes";
-      const std::string drift = text("drift(steps, {})", check_.measure);
+      // No heap block is smaller, so less than that is the allocator's own doing.
+      const std::string drift =
+          text("drift(steps, {}{})", check_.measure, in_bytes ? ", least=16" : "");
       return {"steps()", in_bytes
                              ? text(R"(expect("bytes leaked each time", max({}, 0), 0))", drift)
                              : text(R"(expect("references gained each time", {}, 0))", drift)};

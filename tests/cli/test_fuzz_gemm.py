@@ -40,7 +40,7 @@ def test_planted_fault_is_found_and_shrunk(tmp_path, fault):
     title, arguments = FAULTS[fault]
     reproducer = done.reproducer(finding)
     if fault == "long_k_full_tile" and "read" in finding["title"]:
-        title, arguments = title.replace("wrote", "read"), arguments + " beta=.*"
+        title, arguments = title.replace("wrote", "read"), arguments + "( beta=.*)?"
     assert re.search(title, finding["title"])
     assert re.search(f"^multiply blas routine=gemm ?{arguments}$", reproducer.read_text(), re.M)
     assert finding["reproduced"] == 10

@@ -168,7 +168,7 @@ def test_gdb_stops_at_the_failure(tmp_path):
     command = [PROGRAM, "replay", run.reproducer(run.findings[0]), "--gdb"]
     session = subprocess.run(command, input="backtrace\n", capture_output=True, text=True)
     assert session.returncode == 1
-    assert re.search(r"#\d+ .* in main .*native.cpp", session.stdout), session.stdout
+    assert re.search(r"#\d+ .* in main .*\s+at .*native.cpp", session.stdout), session.stdout
 
 
 def test_a_native_program_gets_the_sanitizer(tmp_path):

@@ -48,7 +48,8 @@ os.execv({str(PROGRAM)!r}, ["tensorsan", command, *rest])
 
 
 def blocks_of(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
+    blocks = re.findall(r"^```(\w*)\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
+    return [block for its_language, block in blocks if its_language == language]
 
 
 def commands_of(page):

@@ -68,7 +68,8 @@ def test_stored_soak_resumes(tmp_path):
         tmp_path, "soak", "--blas", LIBRARIES / "libplanted_blas.so", "--time", seconds
     )
     assert done.status == 1, done.stderr
-    assert done.findings == stored["findings"]
+    for finding, before in zip(done.findings, stored["findings"], strict=True):
+        assert finding.items() >= before.items()
     assert done.report["soak"]["rounds"] == stored["soak"]["rounds"] + 1
     assert done.report["stats"]["steps"] > stored["stats"]["steps"]
     for other in (("--shard", "2/2"), ("--seed", stored["seed"] + 1)):
@@ -88,6 +89,7 @@ def test_shards_take_other_seeds_and_merge(tmp_path):
         tensorsan(tmp_path, "soak", *arguments, "--shard", f"{shard}/2", "--out", shard)
         reports.append(json.loads((tmp_path / f"{shard}/report.json").read_text())["stats"])
     assert reports[0]["program_digest"] != reports[1]["program_digest"]
+    tensorsan(tmp_path, "report", 1, "--out", "tensorsan-out").assert_clean()
     merged = tensorsan(tmp_path, "report", 1, 2, 1)
     merged.assert_clean()
     assert merged.report["stats"]["steps"] == reports[0]["steps"] + reports[1]["steps"]

@@ -450,7 +450,7 @@ def references(objects):
     return sum(map(sys.getrefcount, objects))
 
 
-def drift(steps, measure):
+def drift(steps, measure, least=1):
     """How far each call of `steps` moves the measure, beyond what caches explain."""
     changes = []
     for _ in range(3):
@@ -458,7 +458,8 @@ def drift(steps, measure):
         for _ in range(100):
             steps()
         changes.append(measure() - before)
-    return int(min(changes, key=abs) / 100)
+    change = int(min(changes, key=abs) / 100)
+    return change if abs(change) >= least else 0
 
 
 def race(*bodies):
