@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "runtimes/buffer_consumer.hpp"
 #include "runtimes/dlpack_consumer.hpp"
 #include "runtimes/runtimes.hpp"
