@@ -1,6 +1,7 @@
 """Adapters for the two C++ runtimes in harness/bridges, which are compiled for each environment."""
 
 from collections.abc import Callable
+from importlib import import_module
 from types import ModuleType
 from typing import Any
 
@@ -29,6 +30,7 @@ class LibtorchAdapter(Adapter):
 
         self._tensor = bridge.Tensor
         self._torch = torch_adapter
+        self.version = str(import_module("torch").__version__)
         self.dtypes = [name for name in torch_adapter.DTYPES if not name.startswith("q")]
         for method in _LIBTORCH_METHODS.split():
             setattr(self, method, getattr(bridge.Tensor, method))
