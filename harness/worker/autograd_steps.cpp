@@ -32,11 +32,26 @@ Held pass_on(Turn& turn) {
   return turn.attempt([&] { return runtime.apply(subject.held.get(), request); });
 }
 
+// Autograd hands back saved tensors and gradients that other handles may hold already.
+void join_relatives(const Turn& turn, Handle& made) {
+  if (made.view() == nullptr || made.heritage.origin != turn.index) return;
+  const Span span = made.view()->span();
+  for (const auto& [id, handle] : turn.execution.handles) {
+    if (handle->view() == nullptr || !handle->view()->span().overlaps(span)) continue;
+    made.heritage.origin = handle->heritage.origin;
+    // Whose storage it shares is unknown, so any crossing of this memory may lie behind it.
+    for (const Link& link : handle->heritage.links) {
+      if (!contains(made.heritage.links, link)) made.heritage.links.push_back(link);
+    }
+  }
+}
+
 Handle& graph_tensor(Turn& turn, Held held, Heritage heritage) {
   heritage.in_graph = true;
   heritage.tagged = false;
   Handle& made = turn.make(std::move(held), &autograd_runtime(turn), std::move(heritage));
   observe_result(turn);
+  join_relatives(turn, made);
   return made;
 }
 

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from driver import ROOT, tensorsan
+from driver import ROOT, tensorsan, write_program
 
 torch = pytest.importorskip("torch", reason="these tests stress PyTorch")
 pytestmark = pytest.mark.skipif(
@@ -72,6 +72,20 @@ def test_thread_sanitizer_raises_no_false_alarm(tmp_path):
     assert done.status == 0, done.stdout
     assert done.report["sanitizer"] == "thread"
     assert done.report["unconfirmed"] == []
+
+
+@pytest.mark.parametrize("resized", ["t0", "t2"])
+def test_a_callbacks_argument_follows_the_storage_that_it_shares(tmp_path, resized):
+    program = write_program(
+        tmp_path,
+        "t0 = create torch shape=1 dtype=float32",
+        "t1 = callback",
+        "t2 = argument in=t1",
+        "t3 = function t0 t1 during=forward",
+        f"resize {resized}",
+    )
+    done = tensorsan(tmp_path, "replay", program, "--attempts", 1)
+    assert done.status == 0, done.stdout
 
 
 def test_every_known_bug_has_a_confirmation_and_those_found_here_fail_it(run):
