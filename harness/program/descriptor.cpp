@@ -181,7 +181,9 @@ std::vector<Flaw> RawDescriptor::flaws() const {
     found.push_back({"invalid-span", true});
   }
   if (null_data && !is_empty) found.push_back({"invalid-null-data", true});
-  if (byte_offset < 0) found.push_back({"invalid-byte-offset", false});
+  if (byte_offset < 0 || (byte_offset > 0 && null_data && is_empty)) {
+    found.push_back({"invalid-byte-offset", false});
+  }
   if (ndim > 0 && null_strides && !is_legacy && minor >= 2) {
     found.push_back({"invalid-null-strides", false});
   }

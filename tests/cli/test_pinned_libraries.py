@@ -74,16 +74,23 @@ def test_thread_sanitizer_raises_no_false_alarm(tmp_path):
     assert done.report["unconfirmed"] == []
 
 
-@pytest.mark.parametrize("resized", ["t0", "t2"])
-def test_a_callbacks_argument_follows_the_storage_that_it_shares(tmp_path, resized):
-    program = write_program(
-        tmp_path,
-        "t0 = create torch shape=1 dtype=float32",
-        "t1 = callback",
-        "t2 = argument in=t1",
-        "t3 = function t0 t1 during=forward",
-        f"resize {resized}",
-    )
+ARGUMENT = ("t2 = argument in=t1", "t3 = function t0 t1 during=forward")
+HARMLESS_STEPS = {
+    "resize under a callback's argument": (*ARGUMENT, "resize t0"),
+    "resize through a callback's argument": (*ARGUMENT, "resize t2"),
+    "a hook saves another object": (
+        "t2 = scope t1 kind=pack",
+        "tag t0",
+        "t3 = keep t0 by=saved",
+        "t4 = recall t3",
+    ),
+}
+
+
+@pytest.mark.parametrize("case", HARMLESS_STEPS)
+def test_what_autograd_hands_back_raises_no_false_alarm(tmp_path, case):
+    start = ("t0 = create torch shape=1 dtype=float32", "t1 = callback")
+    program = write_program(tmp_path, *start, *HARMLESS_STEPS[case])
     done = tensorsan(tmp_path, "replay", program, "--attempts", 1)
     assert done.status == 0, done.stdout
 

@@ -61,6 +61,7 @@ TEST(RawDescriptor, TraitsTellValidFromInvalid) {
       {"shape=2x-1", "invalid-extent"},
       {"ndim=-1", "invalid-rank"},
       {"byte_offset=-4", "invalid-byte-offset"},
+      {"shape=0 byte_offset=4 null_data=yes", "invalid-byte-offset"},
       {"bits=24", "unusual-dtype"},
       {"lanes=4", "vector-lanes"},
       {"lanes=0", "invalid-dtype"},

@@ -136,5 +136,7 @@ class TorchAdapter(ModuleAdapter, Autograd):
             return lambda: owner.grad
         if by == "saved":
             node: Any = (owner * array).grad_fn
+            if node._saved_other is not array:
+                raise ValueError("saved-tensor hooks keep another tensor in its place")
             return lambda: node._saved_other
         raise ValueError(f"{by} is not loaded")
