@@ -49,18 +49,24 @@ Kind kind_of_report(std::string_view type) {
   return after(type, "overlap") ? Kind::undefined_behavior : Kind::crash;
 }
 
+// Other output may have landed in the line, and must not reach a signature.
+std::string check_named(std::string_view word) {
+  std::string name(word);
+  std::erase_if(name, [](char c) { return std::isalnum(uint8_t(c)) == 0 && c != '-'; });
+  return name;
+}
+
 Failure sanitizer_failure(std::string_view tool, std::string_view rest) {
-  std::string type(take_word(rest));
+  std::string type = check_named(take_word(rest));
   if (type == "attempting") type = rest.starts_with("double") ? "double-free" : "bad-free";
   if (type == "data") type = "data-race";
-  std::erase_if(type, [](char c) { return std::isalnum(uint8_t(c)) == 0 && c != '-'; });
   return {kind_of_report(type), {type, {}, {}}, text("{} reported {}", tool, type)};
 }
 
 std::optional<Failure> parse_headline(std::string_view line) {
   if (auto rest = after(line, "tensorsan-fault: ")) {
     const auto kind = find_name<Kind>(kKindNames, take_word(*rest));
-    const std::string check(take_word(*rest));
+    const std::string check = check_named(take_word(*rest));
     if (kind) return Failure{*kind, {check, {}, {}}, printable(*rest)};
   }
   if (const auto rest = after(line, "ERROR: AddressSanitizer: "))

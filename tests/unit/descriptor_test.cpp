@@ -4,6 +4,7 @@
 
 #include <set>
 
+#include "faults.hpp"
 #include "oracle/forgery.hpp"
 #include "oracle/memory_ration.hpp"
 #include "oracle/shadow.hpp"
@@ -146,7 +147,7 @@ TEST(Forgery, ElementsFarApartAreShadowedAndGuarded) {
   const uintptr_t last = last_element(forgery.view());
   *reinterpret_cast<float*>(last) = 9;
   EXPECT_EQ(shadow.first_change(), last);
-  EXPECT_DEATH(*reinterpret_cast<volatile char*>(forgery.memory().end) = 1, "");
+  expect_fault(poke, forgery.memory().end);
 }
 
 TEST(MemoryRation, RefusesGibibytesOnlyWhileItLives) {

@@ -51,6 +51,7 @@ TEST(Journal, ARecordSurvivesAndAPartOfOneIsIgnored) {
   EXPECT_EQ(encode(decode_record(written).value()), written);
   EXPECT_EQ(decode_record(written)->failure->places.at(0).stack.at(0).source, line.source);
   EXPECT_FALSE(decode_record(written.substr(0, written.size() / 2)));
+  EXPECT_FALSE(decode_record("{}"));
 }
 
 }  // namespace

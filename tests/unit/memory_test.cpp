@@ -1,29 +1,16 @@
 #include <gtest/gtest.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <csignal>
 
+#include "faults.hpp"
 #include "oracle/guarded_memory.hpp"
 #include "oracle/leak_meter.hpp"
 #include "oracle/shadow.hpp"
 
 namespace tensorsan {
 namespace {
-
-char peek(uintptr_t address) { return *reinterpret_cast<volatile char*>(address); }
-void poke(uintptr_t address) {
-  *reinterpret_cast<volatile char*>(address) = char(peek(address) + 1);
-}
-
-template <typename Access>
-void expect_fault(Access access, uintptr_t address) {
-  const rlimit no_core_file = {0, 0};
-  EXPECT_EXIT((setrlimit(RLIMIT_CORE, &no_core_file), access(address)),
-              testing::KilledBySignal(SIGSEGV), "");
-}
 
 TEST(GuardedMemoryDeathTest, OverrunByOneByteFaults) {
   for (const size_t size : {10, 100'000}) {

@@ -72,6 +72,7 @@ TEST(LogParser, ClassifiesHeadlines) {
        "bad-free"},
       {asan + "memcpy-param-overlap: memory ranges", Kind::undefined_behavior,
        "memcpy-param-overlap"},
+      {"tensorsan-fault: out-of-bounds guard-page[] read", Kind::out_of_bounds, "guard-page"},
       {asan + "SEGV on unknown address 0x000000000000", Kind::crash, "SEGV"},
       {"WARNING: ThreadSanitizer: heap-use-after-free (pid=41)", Kind::use_after_free,
        "heap-use-after-free"},

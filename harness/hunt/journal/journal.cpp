@@ -120,15 +120,18 @@ std::string encode(const Recipe& recipe, const std::string& summary) {
 Plan decode_plan(const std::string& json) { return plan_from(Json::parse(json)); }
 
 std::optional<Record> decode_record(std::string_view line) {
-  const Json json = Json::parse(line, nullptr, false);
-  if (!json.is_object()) return std::nullopt;
-  Record record = {.is_done = json.at("done"),
-                   .notes = json.at("notes"),
-                   .versions = json.at("versions"),
-                   .process = json.at("process")};
-  if (json.contains("event")) record.event = event_from(json["event"]);
-  if (json.contains("failure")) record.failure = failure_from(json["failure"]);
-  return record;
+  try {
+    const Json json = Json::parse(line);
+    Record record = {.is_done = json.at("done"),
+                     .notes = json.at("notes"),
+                     .versions = json.at("versions"),
+                     .process = json.at("process")};
+    if (json.contains("event")) record.event = event_from(json["event"]);
+    if (json.contains("failure")) record.failure = failure_from(json["failure"]);
+    return record;
+  } catch (const Json::exception&) {
+    return std::nullopt;
+  }
 }
 
 Recipe decode_recipe(const std::string& content) {

@@ -80,7 +80,7 @@ std::string encode(const Plan& plan);
 std::string encode(const Record& record);
 std::string encode(const Recipe& recipe, const std::string& summary);
 Plan decode_plan(const std::string& json);
-std::optional<Record> decode_record(std::string_view line);  // Nothing if it was cut short.
+std::optional<Record> decode_record(std::string_view line);  // Nothing if it is damaged.
 Recipe decode_recipe(const std::string& json);               // Throws InputError.
 
 }  // namespace tensorsan::hunt
