@@ -16,4 +16,5 @@ target_link_libraries(tensorsan_unit_tests PRIVATE ${parts} GTest::gtest_main)
 target_compile_options(tensorsan_unit_tests PRIVATE -O0)
 
 include(GoogleTest)
-gtest_discover_tests(tensorsan_unit_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)
+# The slowest takes 5 s, but minutes in the builds of ci/self-check.
+gtest_discover_tests(tensorsan_unit_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 600)
