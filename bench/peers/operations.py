@@ -112,7 +112,8 @@ def _views(name: str) -> list[Operation]:
 
 def _numpy() -> list[Operation]:
     def broadcast(array: Any, _: int) -> Any:
-        return numpy.broadcast_to(array, (2, *array.shape))
+        # Doubling without end would make reading it back look like a hang.
+        return numpy.broadcast_to(array, (2 if array.ndim < 5 else 1, *array.shape))
 
     return [
         Operation("create", "", "numpy", Effect.NEW, _create),
