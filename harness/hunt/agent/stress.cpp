@@ -4,6 +4,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <array>
+
 #include "support/random.hpp"
 
 namespace tensorsan::hunt::stress {
@@ -16,10 +18,11 @@ struct Allowance {
   int64_t milliseconds;
   int64_t percent;  // Of the time since it began.
 };
-constexpr Allowance kForFullCollections = {300, 10};
-constexpr Allowance kForOtherCollections = {100, 5};
-constexpr Allowance kForPauses = {20, 10};
-constexpr int kThoroughFactor = 4;
+// By whether the run is thorough. The first is not, so that a long program stays near its own pace.
+using Allowances = std::array<Allowance, 2>;
+constexpr Allowances kForFullCollections = {{{300, 3}, {1200, 40}}};
+constexpr Allowances kForOtherCollections = {{{100, 2}, {400, 20}}};
+constexpr Allowances kForPauses = {{{20, 3}, {80, 40}}};
 
 auto& points = *new std::map<std::string, uint64_t>;
 auto& replayed = *new std::map<std::pair<std::string, uint64_t>, Action>;
@@ -29,10 +32,10 @@ std::atomic<int64_t> first_handover = 0;
 std::atomic<uint64_t> jittered_threads = 0;
 [[gnu::tls_model("initial-exec")]] thread_local std::optional<Random> thread_random;
 
-bool can_afford(const Allowance& allowance, int64_t spent, int64_t since) {
+bool can_afford(const Allowances& allowances, int64_t spent, int64_t since) {
+  const Allowance& allowance = allowances[plan().is_thorough ? 1 : 0];
   const int64_t elapsed = since == 0 ? 0 : nanoseconds() - since;
-  const int64_t allowed = allowance.milliseconds * kMillisecond + elapsed / 100 * allowance.percent;
-  return spent <= allowed * (plan().is_thorough ? kThoroughFactor : 1);
+  return spent <= allowance.milliseconds * kMillisecond + elapsed / 100 * allowance.percent;
 }
 
 // The odds fall as a line repeats, so that rare lines get their turn and hot ones stay fast.
