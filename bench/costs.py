@@ -13,7 +13,7 @@ from targets import Target, planted_targets
 from tools import PYTHON_PEERS, Outcome, run_python_peer, run_tensorsan
 
 # A wrong value and no crash, since Hypothesis cannot shrink what ends its process.
-FAULT_TO_MINIMIZE = "copy_ignores_strides"
+FAULT_TO_MINIMIZE = "strides_exported_in_bytes"
 
 
 def _mebibytes_below(pid: int) -> float:

@@ -24,12 +24,14 @@ double rate_of(const std::function<void()>& work, int repeats) {
   return double(count) * CLOCKS_PER_SEC / double(std::clock() - start);
 }
 
-// False if the library lacks the routine.
-bool check(Trial& trial, Backend& backend, Plan& plan) {
+Verdict verdict_on(Trial& trial, Backend& backend, Plan& plan) {
   // Off the guard pages, or a library's stray read would end the measurement.
-  const Verdict verdict = trial.run(backend, plan, 1U << kA | 1U << kB | 1U << kC);
+  return trial.run(backend, plan, 1U << kA | 1U << kB | 1U << kC);
+}
+
+void check(Trial& trial, Backend& backend, Plan& plan) {
+  const Verdict verdict = verdict_on(trial, backend, plan);
   if (verdict.objection) throw std::runtime_error(verdict.objection->title.data());
-  return verdict.refusal.empty();
 }
 
 void measure_small(Trial& trial, Backend& backend) {
@@ -41,10 +43,10 @@ void measure_small(Trial& trial, Backend& backend) {
     step.arguments[kThreads] = 1;
     auto plan = plan_for(step, backend.conventions);
     const auto is_compact = [&](Role role) { return plan->matrix(role).span <= 4096; };
-    if (plan && is_compact(kA) && is_compact(kB) && is_compact(kC) &&
-        check(trial, backend, *plan)) {
-      steps.push_back(step);
-    }
+    if (!plan || !is_compact(kA) || !is_compact(kB) || !is_compact(kC)) continue;
+    // Not what the library lacks or gets wrong.
+    const Verdict verdict = verdict_on(trial, backend, *plan);
+    if (verdict.refusal.empty() && !verdict.objection) steps.push_back(step);
   }
   size_t next = 0;
   const double rate = rate_of(
