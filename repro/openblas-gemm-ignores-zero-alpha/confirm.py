@@ -1,6 +1,6 @@
 """The AVX-512 kernels for small matrices multiply although alpha is 0, so a NaN in A reaches C.
 
-The reference BLAS does not look at A or B then. Other processors do not show it.
+The reference BLAS does not look at A or B then. The Haswell kernels do not show it.
 """
 
 import sys

@@ -1,6 +1,6 @@
 """The AVX-512 kernels for small matrices find a column of C in 32 bits.
 
-C is one row of a sparse mapping. Other processors do not show it.
+C is one row of a sparse mapping. The Haswell kernels do not show it.
 """
 
 import ctypes
