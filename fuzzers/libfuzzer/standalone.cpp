@@ -26,11 +26,12 @@ void start_python() {
 
 }  // namespace
 
-// Python never frees all that it holds, and leaks have an oracle of their own.
+// Python never frees all that it holds, and leaks have an oracle of their own. One fault can show
+// to an oracle or to ASan, depending on the input, so ASan takes libFuzzer's exit status.
 // NOLINTNEXTLINE(bugprone-reserved-identifier)
 extern "C" [[gnu::visibility("default")]] const char* __asan_default_options() {
-  return "detect_leaks=0:alloc_dealloc_mismatch=0:detect_odr_violation=0:allocator_may_return_null="
-         "1";
+  return "detect_leaks=0:alloc_dealloc_mismatch=0:detect_odr_violation=0:"
+         "allocator_may_return_null=1:exitcode=77";
 }
 
 extern "C" int LLVMFuzzerInitialize(int*, char***) {

@@ -74,9 +74,17 @@ def test_ordinary_executable_takes_libfuzzer_flags(tmp_path, target):
     assert re.search(r"MS: .*CustomCrossOver-", done.stderr)
 
 
-def test_crash_of_an_ordinary_executable_replays(tmp_path):
-    fault = "clears_padding"
+@pytest.mark.parametrize(
+    ("fault", "report"),
+    [
+        ("clears_padding", "wrote between the elements of C"),
+        ("loads_whole_vector", "AddressSanitizer: SEGV"),
+    ],
+    ids=["oracle", "sanitizer"],
+)
+def test_crash_of_an_ordinary_executable_replays(tmp_path, fault, report):
     done = standalone(tmp_path, "gemm", "-runs=100000", fault=fault, TENSORSAN_BLAS=BLAS)
-    assert "wrote between the elements of C" in done.stderr
+    assert report in done.stderr
+    assert done.returncode == 77
     (artifact,) = tmp_path.glob("crash-*")
     assert tensorsan(tmp_path, "replay", artifact, "--blas", BLAS, fault=fault).status == 1

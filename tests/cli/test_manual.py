@@ -33,16 +33,18 @@ STATUS = {
     "hunt -- python examples/hunt/dangling_view.py": 1,
     "run streams": 2,
     "--target cublas": 2,
-    "tensorsan-fuzz-gemm": 1,
+    "tensorsan-fuzz-gemm": 77,
 }
-# The manual's budgets are minutes and hours. This is the one change that is made to a command.
+# Only a command's budget and seed are changed. A count tests the same inputs on any machine.
 LAUNCHER = f"""#!{sys.executable}
 import os, sys
 command, *rest = sys.argv[1:]
 if "--time" in rest:
     del rest[rest.index("--time") : rest.index("--time") + 2]
-if command in ("run", "check", "fuzz", "hunt", "gate", "soak"):
-    rest = ["--time", "1s", "--seed", "7", *rest]
+budgets = dict.fromkeys(("run", "check", "fuzz", "gate"), "--programs=100")
+budgets.update(hunt="--programs=1", soak="--time=1s")
+if command in budgets:
+    rest = [budgets[command], "--seed=7", *rest]
 os.execv({str(PROGRAM)!r}, ["tensorsan", command, *rest])
 """
 
@@ -132,7 +134,8 @@ def test_commands_work(tmp_path, page):
             pytest.skip(f"no Julia: {reason}")
         more_path = [tmp_path / "julia-1.12/bin"]
     for line in commands_of(page):
-        status, output = shell(tmp_path, line, *more_path)
+        seeded = line.replace(" -max_total_time=60 ", " -seed=4 -runs=100000 ")
+        status, output = shell(tmp_path, seeded, *more_path)
         expected = next((STATUS[part] for part in STATUS if part in line), 0)
         assert status == expected, f"{line}\n{output}"
         assert status != 2 or "GPU" in output or "CUDA" in output, f"{line}\n{output}"
