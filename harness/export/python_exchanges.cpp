@@ -29,6 +29,11 @@ std::string_view probe_for(int64_t rule, bool exports) {
        "one, other = $new, $new\n"
        "copied = managed_in(one).tensor.data != managed_in(other).tensor.data\n"
        R"(expect("the is-copied flag", bool(managed_in(one).flags & 2), copied))"},
+      {30,
+       "memory = np.array([1, 2, 3, 4], np.uint8)\n"
+       "source = Forged(memory, 0, shape=[4], code=17, bits=4, version=(1, 3), flags=4)\n"
+       "imported = $take\ncapsule = imported.__dlpack__(max_version=(1, 3))\n"
+       R"(expect("the flag for padding", managed_in(capsule).flags & 4, 4))"},
       {39,
        "capsule = $x.__dlpack__()\n"
        R"(expect("the export's device", tuple(managed_in(capsule).tensor.device), (1, 0)))"
@@ -48,6 +53,8 @@ std::string_view probe_for(int64_t rule, bool exports) {
   if (rule >= kFirstTableRule || rule == kTableLifetimeRule) {
     throw Unsupported{"it goes through the C exchange table, which a script cannot call"};
   }
+  if (rule == 47 || rule == 55)
+    throw Unsupported{text("rule {} has no spelling in a script", rule)};
   // The other rules give only notes, so the fault lies in the exchange itself.
   return exports ? "$new" : "source = $x\n$take";
 }

@@ -6,7 +6,6 @@ namespace {
 using enum IfRefused;
 
 constexpr std::string_view kNeedsDevice = "it needs a device";
-constexpr std::string_view kSubByte = "the layout of sub-byte types cannot be seen from outside";
 
 // Offers a native tensor with one quirk. Its 64 bytes are aligned, so no library has to copy it.
 #define QUIRK(name) \
@@ -74,7 +73,7 @@ std::vector<Rule> make_rules() {
     {28, "a copy has the is-copied flag", {{PROBE_EXPORT(28)}, {"t0 = ARRAY shape=4; t1 = export t0 copy=yes"}}},
     {29, "a copy shares nothing and outlives its source",
      {{"t0 = ARRAY shape=2x3; t1 = share t0 to=native copy=yes; write t1; drop t0; read t1"}, {QUIRK("copied")}}},
-    {30, "padded sub-byte types are flagged", {}, kSubByte},
+    {30, "padded sub-byte types are flagged", {{PROBE_IMPORT(30)}}},
     {31, "strides count elements",
      {{"t0 = create native shape=4x6; t1 = slice t0 axis=1 step=2; t2 = share t1 to=LIB; t3 = export t2"},
       {"t0 = create native shape=2x3; t1 = transpose t0; t2 = share t1 to=LIB; read t2"},
@@ -99,7 +98,7 @@ std::vector<Rule> make_rules() {
      {{ROUND_TRIP("shape=4 dtype=bool")}, {ROUND_TRIP("shape=4 dtype=complex64")}, {QUIRK("vector-lanes"), pass}}},
     {45, "FP4 is exported with 4 bits", {{"t0 = ARRAY shape=4 dtype=float4_e2m1fn_x2; t1 = export t0"}}},
     {46, "FP4 of another width is refused", {{QUIRK("bad-width"), pass}}},
-    {47, "packed elements fill from the lowest bit", {}, kSubByte},
+    {47, "packed elements fill from the lowest bit", {{PROBE_IMPORT(47)}}},
     {48, "copy=None shares where it can", {{"t0 = ARRAY shape=64; t1 = export t0"}, {"t0 = create native shape=64; t1 = share t0 to=LIB"}}},
     {49, "copy=True copies", {{"t0 = ARRAY shape=2x3; t1 = export t0 copy=yes version=legacy"}, {"t0 = create native shape=2x3; t1 = share t0 to=LIB copy=yes"}}},
     {50, "__dlpack__(copy=False) never copies", {{"t0 = ARRAY shape=2x3; t1 = export t0 copy=no"}}},
@@ -107,7 +106,7 @@ std::vector<Rule> make_rules() {
     {52, "a device that it cannot serve gives BufferError", {{PROBE_EXPORT(52)}}},
     {53, "it can export to the CPU on request", {{PROBE_EXPORT(53)}}},
     {54, "an import stays on its device", {{ROUND_TRIP("shape=4")}}},
-    {55, "it can import to the CPU on request", {}, kNeedsDevice},
+    {55, "it can import to the CPU on request", {{PROBE_IMPORT(55)}}},
     {56, "an unsupported device is refused unread", {{QUIRK("foreign-device"), pass_if_buffer_error}}},
     {57, "what DLPack cannot describe gives BufferError",
      {{"t0 = create LIB shape=4 dtype=datetime64; t1 = export t0", pass_if_buffer_error},

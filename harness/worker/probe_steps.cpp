@@ -12,18 +12,6 @@ namespace {
 
 std::string note(const std::string& remark) { return "note:" + remark; }
 
-// The type of the exception that `attempt` raises, or nothing.
-template <typename Attempt>
-std::string raised_by(Attempt attempt) {
-  try {
-    attempt();
-    return {};
-  } catch (const Refusal& refusal) {
-    if (refusal.type == "SystemError") throw;
-    return refusal.type;
-  }
-}
-
 py::Ref export_with(const Probe& probe, std::string_view keyword, const py::Ref& value) {
   return py::support("export_with")(probe.face(), keyword, value);
 }
@@ -165,6 +153,30 @@ std::string sends_no_stream(Probe& probe) {
   return passed("stream") ? note("passes a stream for CPU memory") : kPass;
 }
 
+std::string imports_to_cpu(Probe& probe) {
+  Runtime& tested = probe.tested;
+  if (!tested.info.can("import_beside")) return "n/a:its adapter cannot name a device";
+  const Held on_cpu = probe.import(probe.face());
+  Held fetched;
+  const auto fetch = [&](const py::Ref& producer) {
+    PythonObject source(producer);
+    return raised_by(
+        [&] { fetched = tested.apply(on_cpu.get(), {"import_beside", {}, nullptr, &source}); });
+  };
+  if (!fetch(probe.face()).empty()) return "n/a:from_dlpack does not take its arrays' device";
+  const std::string error =
+      fetch(py::support("RemoteExporter")(probe.face(), int64_t{kForeignDevice}));
+  if (!error.empty()) return note("raises " + error + ", though the producer offers a CPU copy");
+  const auto view = fetched ? fetched->describe() : std::nullopt;
+  const auto sent = probe.subject.contents();
+  if (!view || !sent) return kPass;
+  if (Region(view->span()).condition() != Condition::live ||
+      difference(read_contents(*view).values, sent->values)) {
+    probe.fail("a tensor that it fetched to the CPU has lost its values");
+  }
+  return kPass;
+}
+
 std::string lets_exceptions_through(Probe& probe) {
   const py::Ref spy = py::support("Spy")(probe.face(), py::Ref::borrow(PyExc_ZeroDivisionError));
   const std::string error = raised_by([&] { probe.import(spy); });
@@ -197,6 +209,9 @@ constexpr ProbeRow kExportProbes[] = {
     {53, serves_devices},     {60, refuses_streams}};
 constexpr ProbeRow kImportProbes[] = {{6, renames},
                                       {17, sends_no_stream},
+                                      {kPaddedRule, keeps_sub_byte_values},
+                                      {kPackedRule, keeps_sub_byte_values},
+                                      {55, imports_to_cpu},
                                       {58, lets_exceptions_through},
                                       {59, refuses_strangers},
                                       {60, sends_no_stream}};

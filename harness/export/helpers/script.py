@@ -253,7 +253,7 @@ class Forged:
     def __dlpack__(self, max_version=None, **keywords):
         if max_version and "version" in self.fields:
             capsule = self.memory.__dlpack__(max_version=(1, 0))
-        elif self.fields.get("flags", 0) & 1 or self.fields.get("version", (1, 0))[0] != 1:
+        elif self.fields.get("flags", 0) & 5 or self.fields.get("version", (1, 0))[0] != 1:
             raise BufferError("a legacy capsule cannot say this")
         else:
             capsule = self.memory.__dlpack__()

@@ -72,6 +72,18 @@ class VersionedExporter(Exporter):
         super().__init__(make)
 
 
+class RemoteExporter(Exporter):
+    """Claims another device, and gives only the copy on the CPU that a consumer may ask for."""
+
+    def __init__(self, inner: Exporter, device: int) -> None:
+        super().__init__(inner._make, device)
+
+    def __dlpack__(self, *, dl_device: tuple[int, int] | None = None, **keywords: Any) -> Any:
+        if dl_device is None or tuple(dl_device) != (_CPU, 0) or keywords.get("copy") is False:
+            raise BufferError("it gives only copies on the CPU")
+        return Exporter(self._make).__dlpack__(**{**keywords, "copy": True})
+
+
 class Spy(Exporter):
     """Passes a request on and remembers its keywords, or raises `error`."""
 

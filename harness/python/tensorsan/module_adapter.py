@@ -52,6 +52,9 @@ class ModuleAdapter(Adapter):
             return self._module.from_dlpack(source)
         return self._module.from_dlpack(source, copy=copy)
 
+    def import_beside(self, array: Any, source: Any) -> Any:
+        return self._module.from_dlpack(source, device=array.device)
+
     def read(self, array: Any) -> Any:
         return array.tolist() if hasattr(array, "tolist") else memoryview(array).tolist()
 

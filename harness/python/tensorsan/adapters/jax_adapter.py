@@ -30,5 +30,8 @@ class JaxAdapter(Adapter):
     def from_dlpack(self, source: Any, copy: bool | None) -> Any:
         return jax.numpy.from_dlpack(source, copy=copy).block_until_ready()
 
+    def import_beside(self, array: Any, source: Any) -> Any:
+        return jax.numpy.from_dlpack(source, device=array.device).block_until_ready()
+
     def read(self, array: Any) -> Any:
         return array.tolist()
