@@ -43,6 +43,7 @@ void share(Draft& draft) {
   const auto source = draft.pick(Sort::tensor);
   if (!source) return;
   std::vector<std::pair<const Route*, const RuntimeInfo*>> ways;
+  ways.reserve(all_routes().size() * draft.runtimes().size());
   for (const Route& route : all_routes()) {
     if (!source->runtime->offers.contains(route.offer)) continue;
     for (const RuntimeInfo* target : draft.runtimes()) {

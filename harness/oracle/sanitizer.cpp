@@ -46,7 +46,9 @@ std::optional<Span> heap_block(uintptr_t address) {
     if (const uintptr_t begin = allocated_begin(address); begin != 0) {
       return if_around({begin, begin + allocated_size(begin)}, address);
     }
-    if (active() == Sanitizer::thread) return std::nullopt;
+    // Only a freed block is left, which is poisoned. Asking about any other address makes ASan
+    // search a whole page for a neighbour.
+    if (poison_in({address, address + 1}) == Poison::none) return std::nullopt;
   }
   std::array<char, 8> name{};
   uintptr_t begin = 0;

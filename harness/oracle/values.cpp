@@ -148,10 +148,16 @@ std::string pattern_bytes(const DType& dtype, int64_t count, int64_t fill) {
 Contents read_contents(const TensorView& view) {
   Contents contents = {view.dtype, view.shape, {}};
   contents.values.reserve(view.count());
-  for (const uintptr_t address : view.addresses()) {
+  const auto read = [&](uintptr_t address) {
     Number value = decode(*view.dtype, reinterpret_cast<const void*>(address));
     if (view.conjugated) value = std::conj(value);
     contents.values.push_back(view.negated ? -value : value);
+  };
+  if (view.is_compact()) {
+    const Span span = view.span();
+    for (uintptr_t at = span.begin; at < span.end; at += view.dtype->size) read(at);
+  } else {
+    std::ranges::for_each(view.addresses(), read);
   }
   return contents;
 }

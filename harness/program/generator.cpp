@@ -64,7 +64,8 @@ Program generate(const Mix& mix, uint64_t seed, uint64_t index) {
   const int longest = mix.longest > 0 ? mix.longest : scenario.longest;
   const auto length = size_t(random.between(longest / 4, longest));
   Draft draft(random, std::move(runtimes));
-  const auto& steps = draft.program.steps;
+  auto& steps = draft.program.steps;
+  steps.reserve(length + length / 4);
   for (size_t tries = 0; tries < 8 * length && steps.size() < length; ++tries) {
     if (draft.live_count() > kMostLiveHandles) {
       if (const auto spare = draft.pick(Sort::any)) draft.add("drop", {*spare});

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "program/dtype.hpp"
+#include "support/words.hpp"
 
 namespace tensorsan {
 
@@ -14,8 +14,8 @@ struct RuntimeInfo {
   std::string name;
   std::string library;  // Who is blamed. Empty for our own native runtime.
   std::vector<const DType*> dtypes;
-  std::set<std::string, std::less<>> abilities;  // Operations and route entries.
-  std::set<std::string, std::less<>> offers;     // How its tensors can leave it.
+  Words abilities;  // Operations and route entries.
+  Words offers;     // How its tensors can leave it.
 
   bool can(std::string_view ability) const { return abilities.contains(ability); }
 };

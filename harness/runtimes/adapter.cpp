@@ -10,9 +10,12 @@ namespace tensorsan {
 namespace {
 
 Shape shape_of(const py::Ref& sequence) {
-  const auto items = sequence.items();
-  Shape shape(items.size());
-  std::ranges::transform(items, shape.begin(), &py::Ref::integer);
+  const Py_ssize_t rank = PySequence_Size(sequence.get());
+  if (rank < 0) py::Ref::own(nullptr);
+  Shape shape(rank);
+  for (Py_ssize_t axis = 0; axis < rank; ++axis) {
+    shape[axis] = py::Ref::own(PySequence_GetItem(sequence.get(), axis)).integer();
+  }
   return shape;
 }
 

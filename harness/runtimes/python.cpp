@@ -6,6 +6,7 @@
 #include "schedule/points.hpp"
 #include "support/format.hpp"
 #include "support/strings.hpp"
+#include "support/words.hpp"
 
 namespace tensorsan::py {
 namespace {
@@ -30,7 +31,7 @@ constexpr const char* kBodyCapsule = "tensorsan.body";
 
 // Making a string for each call would cost as much as the call.
 PyObject* interned(std::string_view word) {
-  static auto* const words = new std::map<std::string, PyObject*, std::less<>>;
+  static auto* const words = new std::map<std::string, PyObject*, ShorterFirst>;
   static SpinLock lock;
   const points::Suspended ours;
   lock.lock();

@@ -103,7 +103,10 @@ void expect_contents(Handle& handle, const Contents& expected, const Step& step)
 
 bool check_aliasing(const Handle& result, const TensorView& elements, const Step& step) {
   if (result.view() == nullptr || !result.view()->span().overlaps(elements.span())) return false;
-  if (result.view()->addresses() != elements.addresses()) {
+  const TensorView& view = *result.view();
+  const bool is_alike = view.address == elements.address && view.shape == elements.shape &&
+                        view.strides == elements.strides;
+  if (!is_alike && view.addresses() != elements.addresses()) {
     wrong("wrong-values", step, "the result is on the right memory but the wrong elements");
   }
   return true;

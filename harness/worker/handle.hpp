@@ -17,17 +17,22 @@ struct Blame {
   std::vector<std::string_view> traits;
 
   void add_site(std::string_view site) {
-    if (!site.empty() && !contains(sites, site)) sites.push_back(site);
+    if (!site.empty()) add_once(sites, site);
   }
-  void add_trait(std::string_view trait) {
-    if (!contains(traits, trait)) traits.push_back(trait);
-  }
+  void add_trait(std::string_view trait) { add_once(traits, trait); }
   void add(const Blame& other) {
     for (const std::string_view site : other.sites) add_site(site);
     for (const std::string_view trait : other.traits) add_trait(trait);
   }
   Signature signature(std::string_view check) const {
     return {std::string(check), {sites.begin(), sites.end()}, {traits.begin(), traits.end()}};
+  }
+
+ private:
+  static void add_once(std::vector<std::string_view>& words, std::string_view word) {
+    constexpr size_t kUsualMost = 4;
+    if (words.empty()) words.reserve(kUsualMost);
+    if (!contains(words, word)) words.push_back(word);
   }
 };
 

@@ -22,11 +22,12 @@ Collector* Stage::collector() const {
 
 Stage::Action& Stage::action_of(const Runtime& runtime, std::string_view action,
                                 std::string_view route) {
-  const auto [entry, is_new] = actions_.try_emplace({&runtime, action, route});
+  const auto [entry, is_new] = actions_[&runtime][action].try_emplace(route);
   if (is_new) {
     const std::string name = route.empty() ? std::string(action) : text("{}.{}", action, route);
     if (!runtime.info.library.empty()) entry->second.site = runtime.info.library + ":" + name;
     entry->second.label = runtime.info.name + ":" + name;
+    all_actions_.push_back(&entry->second);
   }
   return entry->second;
 }
@@ -59,9 +60,9 @@ void Stage::watch_type_of(PyObject* object) {
 }
 
 void Stage::report() {
-  for (auto& [key, action] : actions_) {
-    if (action.tally.worked + action.tally.refused == 0) continue;
-    outcome.tallies[action.label] = std::exchange(action.tally, {});
+  for (Action* action : all_actions_) {
+    if (action->tally.worked + action->tally.refused == 0) continue;
+    outcome.tallies[action->label] = std::exchange(action->tally, {});
   }
   for (const auto& [key, tally] : std::exchange(products, {})) {
     outcome.tallies[text("{}:{}", key.first, key.second)] = tally;

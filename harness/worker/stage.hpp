@@ -47,8 +47,11 @@ class Stage {
   };
   Action& action_of(const Runtime& runtime, std::string_view action, std::string_view route);
 
-  std::map<std::tuple<const Runtime*, std::string_view, std::string_view>, Action> actions_;
-  std::set<std::string> traits_;
+  template <typename Value>
+  using ByWord = std::map<std::string_view, Value, ShorterFirst>;
+  std::map<const Runtime*, ByWord<ByWord<Action>>> actions_;  // By action, then by route.
+  std::vector<Action*> all_actions_;
+  Words traits_;
   std::set<std::pair<std::string_view, const Runtime*>> noted_;
 };
 

@@ -42,6 +42,8 @@ void Turn::accuse(const Runtime& runtime, std::string_view action, std::string_v
   // What failed would be our own glue as often as the library behind it.
   if (fail_at > 0 && runtime.info.can("is_bridge")) throw Skip{"it goes through a bridge of ours"};
   blame.add_site(stage.site(runtime, action, route));
+  constexpr size_t kUsualMost = 3;
+  tallies.reserve(kUsualMost);
   tallies.push_back(&stage.tally(runtime, action, route));
 }
 
