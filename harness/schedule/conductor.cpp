@@ -4,6 +4,7 @@
 #include <linux/futex.h>
 
 #include <algorithm>
+#include <climits>
 #include <cstdio>
 #include <cstring>
 #include <mutex>
@@ -14,6 +15,7 @@ namespace tensorsan {
 namespace {
 
 constexpr timespec kPatience = {0, 4'000'000};
+constexpr int kMostSpins = 500;
 
 // Bare system calls: TSan takes file descriptors for synchronisation.
 bool is_asleep(int tid) {
@@ -48,17 +50,12 @@ void Conductor::arrive(Thread thread, int step, const Need& need) {
     if (--expected_ == 0 && policy_) pass_baton(kNobody, 0);
   }
   if (policy_) return wait_for_baton(seat);
-  while (expected_ > 0 || !are_done(need.steps)) syscall(SYS_sched_yield);
+  announce_event();
+  wait_freely(need);
 }
 
 void Conductor::yield(Thread thread, int step, int point, const Need& need, bool holds_gil) {
-  if (!policy_) {
-    constexpr timespec kNap = {0, 100'000};
-    for (int tries = 0; !are_done(need.steps); ++tries) {
-      syscall(tries < 2000 ? SYS_sched_yield : SYS_nanosleep, &kNap, nullptr);
-    }
-    return;
-  }
+  if (!policy_) return wait_freely(need);
   Seat& seat = seats_[int(thread)];
   {
     const std::scoped_lock locked(lock_);
@@ -72,7 +69,30 @@ void Conductor::yield(Thread thread, int step, int point, const Need& need, bool
   wait_for_baton(seat);
 }
 
-void Conductor::finish_step(int step) { done_[step] = true; }
+void Conductor::finish_step(int step) {
+  done_[step] = true;
+  if (!policy_) announce_event();
+}
+
+void Conductor::announce_event() {
+  ++events_;
+  if (sleepers_ > 0) syscall(SYS_futex, &events_, FUTEX_WAKE_PRIVATE, INT_MAX);
+}
+
+// Spinning starts the threads together. Then they sleep, so that a deadlock looks like one.
+void Conductor::wait_freely(const Need& need) {
+  for (int spins = 0;; ++spins) {
+    const uint32_t seen = events_;
+    if (expected_ == 0 && are_done(need.steps)) return;
+    if (spins < kMostSpins) {
+      syscall(SYS_sched_yield);
+      continue;
+    }
+    ++sleepers_;
+    syscall(SYS_futex, &events_, FUTEX_WAIT_PRIVATE, seen, nullptr);
+    --sleepers_;
+  }
+}
 
 void Conductor::leave(Thread thread, int step, int point) {
   const std::scoped_lock locked(lock_);

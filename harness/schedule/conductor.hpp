@@ -51,6 +51,9 @@ class Conductor {
   void pass_baton(int from, int point);
   void wait_for_baton(Seat& seat);
   void relieve_sleeper();
+  // With no policy there is no baton, and a thread waits only for the steps that it needs.
+  void wait_freely(const Need& need);
+  void announce_event();
 
   std::unique_ptr<Policy> policy_;
   Progress& progress_;
@@ -58,6 +61,8 @@ class Conductor {
   SpinLock lock_;
   std::array<Seat, kThreadNames.size()> seats_;
   std::atomic<int> expected_ = 0;
+  std::atomic<uint32_t> events_ = 0;  // Arrivals and finished steps.
+  std::atomic<int> sleepers_ = 0;
   int holder_ = kNobody;
   uint64_t passes_ = 0;
   uint64_t seen_asleep_at_ = 0;

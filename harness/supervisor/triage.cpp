@@ -12,6 +12,7 @@ namespace tensorsan {
 namespace {
 
 constexpr int kConfirmations = 5;
+constexpr uint64_t kSchedulesToTry = 400;
 // A hang must outlast a longer wait once. After that, a short one tells it from a healthy run.
 constexpr Patience kDoubting = {3, 5};
 constexpr Patience kConvinced = {0.2, 0.4};
@@ -33,6 +34,22 @@ void name_libraries(Program& program, const Zygote& zygote) {
       program.libraries.push_back(spec);
     }
   }
+}
+
+bool runs_freely(const Program& program) {
+  return program.is_threaded() && program.schedule.scheduler == Scheduler::free;
+}
+
+// What free threads met by chance replays only by chance, so look for a schedule that forces it.
+std::optional<Candidate> under_control(Worker& worker, Candidate candidate) {
+  if (!runs_freely(candidate.program)) return std::nullopt;
+  for (uint64_t seed = 0; seed < kSchedulesToTry && !is_interrupted(); ++seed) {
+    candidate.program.schedule = {seed % 4 == 3 ? Scheduler::pct : Scheduler::random, seed, 3};
+    if (!worker.run(candidate.program).failure) continue;
+    candidate.scheduled = worker.with_switches(candidate.program);
+    return candidate;
+  }
+  return std::nullopt;
 }
 
 // Each program runs first in its process, so nothing that ran earlier can be the cause.
@@ -57,8 +74,7 @@ void shrink(Worker& worker, Finding& finding, double seconds, bool always_fresh)
   const Stopwatch clock;
   const auto has_time = [&] { return clock.seconds() < seconds && !is_interrupted(); };
   const auto still_fails = [&](const Program& program) {
-    const int tries =
-        program.is_threaded() && program.schedule.scheduler == Scheduler::free ? 20 : 1;
+    const int tries = runs_freely(program) ? 20 : 1;
     for (int attempt = 0; attempt < tries && has_time(); ++attempt) {
       if (always_fresh) worker.retire();
       const Result result = worker.run(program);
@@ -115,10 +131,11 @@ Finding measure(Zygote& zygote, const Program& program, int attempts) {
 
 Finding triage(Zygote& zygote, const Candidate& candidate, double seconds) {
   const Stopwatch clock;
-  Finding finding = {{}, candidate.failure, candidate.scheduled.value_or(candidate.program)};
   Worker worker(zygote);
   worker.patience = kDoubting;
-  if (confirm(worker, candidate, finding)) {
+  Finding finding = {{}, candidate.failure, candidate.scheduled.value_or(candidate.program)};
+  const auto forced = under_control(worker, candidate);
+  if ((forced && confirm(worker, *forced, finding)) || confirm(worker, candidate, finding)) {
     if (finding.failure.kind == Kind::deadlock) worker.patience = kConvinced;
     const Finding confirmed = finding;
     Finding measured;

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from driver import LIBRARIES, planted_faults, tensorsan
+from driver import LIBRARIES, planted_faults, tensorsan, write_program
 
 THREADS = LIBRARIES / "libplanted_threads.so"
 THREADS_TSAN = LIBRARIES / "libplanted_threads_tsan.so"
@@ -98,6 +98,24 @@ def test_planted_heisenbug_replays_every_time(tmp_path, library, fault, sanitize
     assert tensorsan(tmp_path, *replay).status == 0
     if fault == "gil_mutex_deadlock":
         assert sum(bool(place["stack"]) for place in finding["places"]) >= 2
+
+
+def test_failure_of_free_threads_gets_a_schedule_that_forces_it(tmp_path):
+    fault = "gil_mutex_deadlock"
+    program = write_program(
+        tmp_path,
+        "with planted",
+        "schedule free seed=1 depth=1",
+        "t0 = create native",
+        "t1 = share t0 to=planted",
+        "t2 = share t1 to=native",
+        "t3 = share t1 to=planted copy=yes",
+        "drop t2 how=nogil on=native1",
+    )
+    done = tensorsan(tmp_path, "minimize", program, fault=fault)
+    assert "failed 10 times of 10" in done.stdout, done.stdout + done.stderr
+    assert " switch=" in program.with_suffix(".min.tsn").read_text()
+    assert tensorsan(tmp_path, "minimize", program).status == 2
 
 
 @pytest.mark.parametrize(("library", "sanitizer"), [(THREADS, "address"), (THREADS_TSAN, "thread")])
