@@ -1,9 +1,13 @@
 // One matrix product for each input.
 #include "fuzzers/target.hpp"
 #include "gemm/cases.hpp"
+#include "gemm/plan.hpp"
+#include "oracle/heap.hpp"
+#include "oracle/sanitizer.hpp"
 #include "program/printer.hpp"
 #include "program/product_operation.hpp"
 #include "worker/products.hpp"
+#include "worker/runner.hpp"
 
 namespace tensorsan {
 namespace {
@@ -27,13 +31,19 @@ void cross_over(Program& program, const Program& other, Random& random) {
 
 void run(Stage& stage, const Program& program, std::span<const Signature> avoided) {
   if (!is_product(program)) return;
+  static const bool counts_blocks = sanitizer::active() != Sanitizer::none;
+  const int64_t blocks = counts_blocks ? heap::in_use() : 0;
   ProductOutcome outcome = run_product(stage, program.steps[0], 0, avoided);
   if (outcome.refusal.empty()) ++stage.progress->steps;
-  if (!outcome.failure) return;
   stage.outcome.failure = std::move(outcome.failure);
-  // An earlier call may have left the cause behind. In a fresh process, a repeat stands in for it.
+  const bool has_grown = counts_blocks && outcome.refusal.empty() && heap::in_use() > blocks;
+  if (!stage.outcome.failure && has_grown && std::ranges::none_of(avoided, &Signature::is_drift)) {
+    run_program(stage, program, avoided, false);  // Its leak meter tells a leak from a cache.
+  }
+  if (!stage.outcome.failure) return;
+  // An earlier call may have left the cause behind. In a fresh process, repeats stand in for it.
   Program repeated = program;
-  repeated.steps[0].arguments[product::kCalls] = 2;
+  repeated.steps[0].arguments[product::kCalls] = gemm::kFirstChangedCall;
   stage.progress->set_input(to_text(repeated));
 }
 

@@ -7,6 +7,7 @@ namespace tensorsan::moves {
 
 // tensors.cpp
 void create(Draft& draft);
+void create_large(Draft& draft);
 void view(Draft& draft);
 void kernel(Draft& draft);
 void write(Draft& draft);
@@ -16,6 +17,7 @@ void change_owner(Draft& draft);
 void share(Draft& draft);
 void capsule(Draft& draft);
 void crafted_share(Draft& draft);
+void gather_crowd(Draft& draft);
 void starve_one_exchange(Draft& draft);
 
 // descriptors.cpp

@@ -30,6 +30,11 @@ std::optional<DraftHandle> pick_offering(Draft& draft, std::string_view offer) {
   });
 }
 
+void export_from(Draft& draft, const DraftHandle& source) {
+  Step& step = draft.add("export", {source}).set("name_device", draft.random.one_in(4));
+  pick_dlpack_options(draft.random, step, true);
+}
+
 void import_somewhere(Draft& draft, const DraftHandle& capsule) {
   if (const RuntimeInfo* target = draft.pick_runtime_that_can("from_dlpack")) {
     draft.add("import", {capsule}).runtime = target->name;
@@ -62,7 +67,7 @@ void capsule(Draft& draft) {
   }
   const auto source = pick_offering(draft, "dlpack");
   if (!source) return;
-  pick_dlpack_options(draft.random, draft.add("export", {*source}), true);
+  export_from(draft, *source);
   if (draft.random.one_in(2)) import_somewhere(draft, DraftHandle(draft.made()));
 }
 
@@ -75,6 +80,33 @@ void crafted_share(Draft& draft) {
   share_by(draft, crafted, all_routes().front(), *target);
   // Retired at once: a tensor that nobody can read would waste the steps that pick it.
   draft.add("drop", {crafted});
+}
+
+// Counts wrap and lists of exports break only once there are more than a program usually holds.
+void gather_crowd(Draft& draft) {
+  Random& random = draft.random;
+  const auto source = draft.pick(Sort::tensor, [](const DraftHandle& handle) {
+    return handle.runtime->offers.contains("dlpack") && !handle.runtime->library.empty();
+  });
+  if (!source) return;
+  const int64_t most = random.one_in(10) ? 400 : random.pick({6, 12, 24, 80});
+  const bool as_capsules = random.one_in(2);
+  std::vector<DraftHandle> crowd = {*source};
+  for (int64_t left = random.between(most / 2, most); left > 0; --left) {
+    if (as_capsules) {
+      draft.add("export", {*source}).set("version", random.one_in(4));
+    } else if (const RuntimeInfo* target = draft.pick_runtime_that_can("from_dlpack")) {
+      draft.add("share", {*source}).runtime = target->name;
+    } else {
+      return;
+    }
+    crowd.push_back(draft.made());
+  }
+  while (!crowd.empty()) {
+    std::swap(crowd[random.below(crowd.size())], crowd.back());
+    draft.add("drop", {crowd.back()});
+    crowd.pop_back();
+  }
 }
 
 void starve_one_exchange(Draft& draft) {

@@ -16,6 +16,19 @@ Shape pick_shape(Random& random) {
   return shape;
 }
 
+// Past the thresholds at which libraries copy in blocks, or allocate in another way.
+Shape pick_large_shape(Random& random) {
+  const int64_t most = kMaxElements >> random.below(6);
+  Shape shape = {random.between(most / 2, most)};
+  for (int64_t more = random.between(0, 2); more > 0; --more) {
+    const int64_t extent =
+        random.between(1, std::min(shape[0], random.pick({int64_t{4}, int64_t{200}})));
+    shape[0] /= extent;
+    shape.push_back(extent);
+  }
+  return shape;
+}
+
 void pick_view_arguments(Draft& draft, Step& step) {
   Random& random = draft.random;
   if (step.operation->find("axis") >= 0) step.set("axis", random.between(0, 3));
@@ -25,7 +38,7 @@ void pick_view_arguments(Draft& draft, Step& step) {
   } else if (step.name() == "index") {
     step.set("at", random.between(0, 5));
   } else if (step.name() == "transpose") {
-    step.set("with", step.number("axis") + 1);
+    step.set("with", step.number("axis") + random.pick({1, 1, 2}));
   } else if (step.name() == "broadcast") {
     step.set("count", random.pick({0, 1, 2, 2, 3}));
   } else if (step.name() == "reshape") {
@@ -53,6 +66,11 @@ void create(Draft& draft) {
   if (!runtime->can("craft")) return;
   if (random.one_in(8)) step.set("offset", random.between(1, 15));
   step.set("guard", random.between(0, 1)).set("readonly", random.one_in(6));
+}
+
+void create_large(Draft& draft) {
+  create(draft);
+  draft.program.steps.back().shape = pick_large_shape(draft.random);
 }
 
 void view(Draft& draft) {

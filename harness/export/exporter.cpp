@@ -104,6 +104,7 @@ Export export_script(Zygote& zygote, const Finding& finding, const std::filesyst
     if (finding.program.steps.size() > kMostSteps) {
       throw Unsupported{"it is too long; `tensorsan minimize` shortens it"};
     }
+    if (finding.program.repeats > 1) throw Unsupported{"it shows only after many repeats"};
     if (uses_device(finding.program)) throw Unsupported{"it needs a GPU"};
     drafts = finding.program.backends().empty()
                  ? drafts_for(finding, zygote.hello, find_setbacks(zygote, finding))

@@ -21,7 +21,9 @@ std::string_view probe_for(int64_t rule, bool exports) {
       {7, R"(expect("the capsule's name starts", name_of($new)[:8], b"dltensor"))"},
       {19,
        "capsule = $new\n"
-       R"(expect("the major version", managed_in(capsule).version[0], 1))"},
+       R"(expect("the major version", managed_in(capsule).version[0], 1))"
+       "\ncapsule = $x.__dlpack__(max_version=(1000, 0))\n"
+       R"(expect("it claims version 1000", managed_in(capsule).version[0] == 1000, False))"},
       {25,
        "capsule = $new\n"
        R"(expect("unassigned flags", managed_in(capsule).flags & ~7, 0))"},

@@ -179,6 +179,8 @@ std::string PythonSpeller::exported(const Value& source, const Step& step) const
   if (const auto version = versions.find(step.word("version")); version != versions.end()) {
     keywords.push_back(text("max_version=({})", version->second));
   }
+  if (step.name() == "export" && step.is_on("name_device"))
+    keywords.emplace_back("dl_device=(1, 0)");
   if (tristate(step) != "None") keywords.push_back("copy=" + tristate(step));
   return text("{}.__dlpack__({})", face(source), join(keywords, ", "));
 }

@@ -82,7 +82,7 @@ void redraw(Step& step, int at, Random& random) {
       value = random.one_in(2) ? random.between(2, 4) : 1;
       break;
     case kCalls:
-      value = random.one_in(4) ? 2 : 1;
+      value = random.one_in(5) ? random.between(2, 3) : 1;
       break;
     case kGuard:
     case kFlip:

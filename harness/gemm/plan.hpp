@@ -15,6 +15,9 @@ enum Role { kA, kB, kC };
 // The most memory, gaps included, that one operand may reach over.
 inline constexpr int64_t kWidestOperand = int64_t{40} << 30;
 
+// From this call on the operands hold other values, which shows what a library kept of them.
+inline constexpr int kFirstChangedCall = 3;
+
 // What a `multiply` step means for one back end. Its operands have no memory yet.
 struct Plan {
   Product product;

@@ -21,14 +21,16 @@ Verdict Trial::run(Backend& backend, Plan& plan, unsigned spared) {
       return {{}, "its elements are too scattered"};
     }
   }
-  for (const Role role : {kA, kB, kC}) {
-    if (plan.has_memory(role)) operands_[role].fill();
-  }
-  reference_.expect(plan);
+  fill_operands(plan);
   running_ = &plan;
   Verdict verdict = call_and_judge(backend, 1);
   for (int call = 2; call <= plan.calls && !verdict.objection && verdict.refusal.empty(); ++call) {
-    operands_[kC].fill();
+    if (call == kFirstChangedCall) {
+      ++plan.fill;
+      fill_operands(plan);
+    } else {
+      operands_[kC].fill();
+    }
     verdict = call_and_judge(backend, call);
   }
   running_ = nullptr;
@@ -38,6 +40,13 @@ Verdict Trial::run(Backend& backend, Plan& plan, unsigned spared) {
   return verdict;
 }
 
+void Trial::fill_operands(const Plan& plan) {
+  for (const Role role : {kA, kB, kC}) {
+    if (plan.has_memory(role)) operands_[role].fill();
+  }
+  reference_.expect(plan);
+}
+
 Verdict Trial::call_and_judge(Backend& backend, int call) {
   if (std::string refusal = backend.multiply(running_->product); !refusal.empty()) {
     return {{}, std::move(refusal)};
@@ -45,7 +54,10 @@ Verdict Trial::call_and_judge(Backend& backend, int call) {
   if (const auto wrong = reference_.difference()) {
     Objection objection = {Kind::wrong_value, call == 1 ? "wrong-product" : "unrepeatable", {}};
     print_to(objection.title, "%s %s: %s", running_->name.c_str(),
-             call == 1 ? "gave a wrong result" : "was right at first, but not on a repeat",
+             call == 1 ? "gave a wrong result"
+             : call < kFirstChangedCall
+                 ? "was right at first, but not on a repeat"
+                 : "was right at first, but not on new values in the same place",
              wrong->c_str());
     return {objection, {}};
   }

@@ -29,6 +29,7 @@ class Trial {
   std::optional<Objection> explain_fault(uintptr_t address, bool is_write) const;
 
  private:
+  void fill_operands(const Plan& plan);
   Verdict call_and_judge(Backend& backend, int call);
   Objection stray_access(Role role, int64_t offset, bool is_write) const;
 

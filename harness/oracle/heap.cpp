@@ -108,4 +108,15 @@ void set_step(int step) { current_step.store(step, kRelaxed); }
 
 const History* history_of(uintptr_t address) { return newest_around(address); }
 
+size_t history_length() { return history_count; }
+
+std::optional<Event> first_survivor(size_t first, size_t end) {
+  if (history_count - first > kHistoryLength) return std::nullopt;
+  for (size_t i = first; i < end; ++i) {
+    const History& history = histories[i % kHistoryLength];
+    if (!history.is_freed) return history.made;
+  }
+  return std::nullopt;
+}
+
 }  // namespace tensorsan::heap

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "oracle/backtrace.hpp"
 
@@ -34,5 +35,9 @@ struct History {
 void record_history(bool enabled);
 void set_step(int step);
 const History* history_of(uintptr_t address);
+// How many allocations were recorded so far; and where the first of a range of them that was not
+// freed was made.
+size_t history_length();
+std::optional<Event> first_survivor(size_t first, size_t end);
 
 }  // namespace tensorsan::heap

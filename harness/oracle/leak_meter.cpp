@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "support/clock.hpp"
+
 namespace tensorsan {
 
 std::optional<Drift> find_steady_drift(Readings before, Readings after,
@@ -21,6 +23,19 @@ std::optional<Drift> find_steady_drift(Readings before, Readings after,
   }
   if (suspects.empty()) return std::nullopt;
   return suspects.back();
+}
+
+bool outlasts_caches(size_t counter, const std::function<Readings()>& rerun) {
+  constexpr double kMostSeconds = 3;
+  const Stopwatch clock;
+  int64_t reading = rerun()[counter];
+  for (int run = 0; run < kLongestCache && clock.seconds() < kMostSeconds; run += kConvincingRuns) {
+    // In stretches, since over so many runs something else is bound to be freed.
+    for (int i = 1; i < kConvincingRuns; ++i) rerun();
+    const int64_t earlier = std::exchange(reading, rerun()[counter]);
+    if (reading - earlier < kConvincingRuns / 2) return false;
+  }
+  return true;
 }
 
 }  // namespace tensorsan

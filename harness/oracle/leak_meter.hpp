@@ -25,4 +25,9 @@ std::optional<Drift> find_steady_drift(Readings before, Readings after,
                                        const std::function<Readings()>& rerun,
                                        int runs = kConvincingRuns);
 
+// A log or a cache of the latest calls grows like a leak until it is full. This says whether the
+// counter still grows after more runs than most of them hold, or after a few seconds.
+inline constexpr int kLongestCache = 1100;
+bool outlasts_caches(size_t counter, const std::function<Readings()>& rerun);
+
 }  // namespace tensorsan

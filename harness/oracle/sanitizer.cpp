@@ -8,7 +8,7 @@
 namespace tensorsan::sanitizer {
 namespace {
 
-constexpr uint8_t kAsanFreedMark = 0xfd;
+constexpr uint8_t kRedzoneMark = 0xfa;
 
 template <typename Function>
 Function* find(const char* name) {
@@ -26,11 +26,13 @@ auto* const tsan_locate = find<Locate>("__tsan_locate_address");
 auto* const tsan_release = find<void(const void*)>("__tsan_release");
 auto* const tsan_acquire = find<void(const void*)>("__tsan_acquire");
 auto* const allocated_begin = find<uintptr_t(uintptr_t)>("__sanitizer_get_allocated_begin");
+auto* const is_allocated = find<int(uintptr_t)>("__sanitizer_get_ownership");
 auto* const allocated_size = find<size_t(uintptr_t)>("__sanitizer_get_allocated_size");
 
 // ASan also answers with a block that is merely near, such as one beside a fresh mapping.
 std::optional<Span> if_around(const Span& block, uintptr_t address) {
-  return block.contains({address, address + 1}) ? std::optional(block) : std::nullopt;
+  if (!block.contains({address, address + 1})) return std::nullopt;
+  return active() == Sanitizer::address ? without_fence(block) : block;
 }
 
 }  // namespace
@@ -62,11 +64,35 @@ std::optional<Span> heap_block(uintptr_t address) {
 Poison poison_in(const Span& span) {
   const uintptr_t first = asan_poisoned == nullptr ? 0 : asan_poisoned(span.begin, span.size());
   if (first == 0) return Poison::none;
-  size_t scale = 0;
-  size_t offset = 0;
-  asan_mapping(&scale, &offset);
-  const uint8_t mark = *reinterpret_cast<const uint8_t*>((first >> scale) + offset);
-  return mark == kAsanFreedMark ? Poison::freed : Poison::redzone;
+  return *shadow_of(first) == kFreedMark ? Poison::freed : Poison::redzone;
+}
+
+uint8_t* shadow_of(uintptr_t address) {
+  static const size_t offset = [] {
+    size_t scale = 0;
+    size_t start = 0;
+    asan_mapping(&scale, &start);
+    return start;
+  }();
+  return reinterpret_cast<uint8_t*>(address / kGranule + offset);
+}
+
+void mark_fence(const Span& fence) {
+  if (fence.begin % kGranule != 0) *shadow_of(fence.begin) = fence.begin % kGranule;
+  for (size_t i = 1; i <= kFenceGranules; ++i) *shadow_of(fence.end - i * kGranule) = kRedzoneMark;
+}
+
+Span without_fence(const Span& block) {
+  constexpr size_t kLength = kFenceGranules * kGranule;
+  if (block.size() <= kLength || *shadow_of(block.end - 1) != kRedzoneMark) return block;
+  const uintptr_t last = block.end - kLength - kGranule;
+  const uint8_t mark = *shadow_of(last);
+  return {block.begin, last + (mark > 0 && mark < kGranule ? mark : kGranule)};
+}
+
+size_t size_of_live_block(uintptr_t begin) {
+  const bool is_live = active() == Sanitizer::address && begin != 0 && is_allocated(begin) != 0;
+  return is_live ? allocated_size(begin) : 0;
 }
 
 bool install_heap_hooks(void (*on_malloc)(const volatile void*, size_t),

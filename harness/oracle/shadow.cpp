@@ -16,6 +16,7 @@ namespace tensorsan {
 namespace {
 
 constexpr size_t kLongestCopiedGaps = size_t{1} << 21;
+constexpr size_t kLargeBlock = size_t{1} << 18;
 
 bool is_mapped(const Span& span) {
   static const uintptr_t page = sysconf(_SC_PAGESIZE);
@@ -54,6 +55,8 @@ Condition Region::condition() const {
     return Condition::out_of_bounds;
   }
   if (home_ == Home::guarded) return Condition::live;
+  // A block too large for ASan's quarantine is unmapped at once, and leaves no poison.
+  if (block_.size() > kLargeBlock && !is_mapped(span_)) return Condition::freed;
   const sanitizer::Poison poison = sanitizer::poison_in(span_);
   if (poison == sanitizer::Poison::none) return Condition::live;
   // A heap block that once held the whole span can only have become a redzone by being freed.

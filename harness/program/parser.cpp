@@ -148,6 +148,9 @@ class Parser {
     } else if (words[0] == "sanitizer") {
       const std::string_view name = trim(line.substr(words[0].size()));
       program_.sanitizer = Sanitizer(parse_word("sanitizer", name, kSanitizerNames));
+    } else if (words[0] == "repeat") {
+      if (words.size() != 2) reject("`repeat` needs one number");
+      program_.repeats = int(parse_in_range("repeat", words[1], 1, kMaxRepeats));
     } else if (words[0] == "schedule") {
       take_schedule(words);
     } else {

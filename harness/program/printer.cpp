@@ -69,6 +69,7 @@ std::string to_text(const Program& program) {
     listing += text("schedule {} seed={} depth={}\n", kSchedulerNames[int(schedule.scheduler)],
                     schedule.seed, schedule.depth);
   }
+  if (program.repeats != 1) listing += text("repeat {}\n", program.repeats);
   for (const Step& step : program.steps) listing += to_text(step) + "\n";
   return listing + "end\n";
 }

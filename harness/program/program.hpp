@@ -20,6 +20,7 @@ inline constexpr int kMaxHandle = 9999;
 inline constexpr int kMaxRank = 64;
 inline constexpr int64_t kMaxElements = 65536;
 inline constexpr int kMaxPoint = 1000000;
+inline constexpr int kMaxRepeats = 1000000;
 
 inline constexpr int kNoHandle = -1;
 inline constexpr int kEveryAllocation = -1;
@@ -87,6 +88,7 @@ struct Program {
   std::vector<Step> steps;
   std::string blas = {};     // The library behind the `blas` back end.
   std::string kernels = {};  // The CPU kernel family for `multiply` steps.
+  int repeats = 1;           // How often it runs in one process, unless it fails sooner.
 
   bool is_threaded() const;
   bool is_starved() const;

@@ -55,6 +55,8 @@ bool Signature::covers_step(const Signature& other) const {
   return std::ranges::includes(other.sites, sites) && std::ranges::includes(other.traits, traits);
 }
 
+bool Signature::is_drift() const { return check == "heap-grows" || check == "references-drift"; }
+
 std::vector<std::string> Signature::libraries() const {
   std::vector<std::string> names;
   for (const std::string& site : sites) {

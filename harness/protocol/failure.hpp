@@ -37,6 +37,8 @@ struct Signature {
 
   bool covers(const Signature& other) const;
   bool covers_step(const Signature& other) const;  // The same, whatever the check.
+  // It was measured over many runs of a whole program.
+  bool is_drift() const;
   std::vector<std::string> libraries() const;
 
   // With only the most telling trait: the others often follow from it.

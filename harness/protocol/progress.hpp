@@ -19,9 +19,10 @@ struct RecordedSwitch {
 // What a worker is doing, in memory shared with the supervisor so that it outlasts a crash.
 struct Progress {
   std::atomic<uint64_t> heartbeat;
-  std::atomic<uint64_t> program;  // The index of the generated program that is running.
-  std::atomic<uint64_t> steps;    // Checked steps; reruns for the leak meter are not counted.
-  std::atomic<uint64_t> digest;   // The sum of the generated programs' hashes.
+  std::atomic<uint64_t> program;     // The index of the generated program that is running.
+  std::atomic<uint64_t> steps;       // Checked steps; reruns for the leak meter are not counted.
+  std::atomic<uint64_t> digest;      // The sum of the generated programs' hashes.
+  std::atomic<bool> has_shown_leak;  // From the supervisor: a drift needs no long proof now.
   std::atomic<bool> deadlocked;
   int step;
   std::array<char, 1024> blame;  // A signature without its check.

@@ -179,6 +179,9 @@ std::string story_text(const Finding& finding) {
     lines += text("  {} {:>2}  {}\n", int(i) == failure.step ? '>' : ' ', i + 1,
                   to_text(finding.program.steps[i]));
   }
+  if (const int repeats = finding.program.repeats; repeats > 1) {
+    lines += text("  only when repeated in one process, up to {} times\n", repeats);
+  }
   lines += story_of(failure);
   if (finding.known != nullptr) lines += describe(*finding.known);
   if (const KnownBug* bug = finding.hunted ? finding.hunted->upstream : nullptr) {

@@ -1,5 +1,6 @@
 #include "runtimes/dlpack_consumer.hpp"
 
+#include "oracle/guarded_memory.hpp"
 #include "oracle/memory_ration.hpp"
 #include "oracle/violation.hpp"
 #include "schedule/points.hpp"
@@ -18,11 +19,12 @@ constexpr int kAbsurdRank = 1024;
 void require_live(const Shadow& part, std::string_view name) {
   if (part.condition() == Condition::live) return;
   const bool freed = part.condition() == Condition::freed;
-  throw Violation{freed ? Kind::use_after_free : Kind::out_of_bounds,
-                  name == "struct" ? "struct-freed" : "descriptor-freed",
-                  text("the {} of a live DLPack export {}", name,
-                       freed ? "was freed before its deleter ran" : "is too short"),
-                  part.view().address};
+  throw Violation{
+      freed ? Kind::use_after_free : Kind::out_of_bounds,
+      name == "struct" ? "struct-freed" : "descriptor-freed",
+      freed ? text("the {} of a live DLPack export was freed before its deleter ran", name)
+            : text("a live DLPack export has too little memory for its {}", name),
+      part.view().address};
 }
 
 }  // namespace
@@ -93,8 +95,10 @@ void ExportReader::verify() const {
 
 ImportedTensor::ImportedTensor(ManagedTensor taken) : managed(taken), reader(taken) {}
 
-py::Ref request_capsule(const py::Ref& producer, std::string_view version, std::string_view copy) {
-  py::Ref capsule = py::support("export")(producer, version, py::tristate(copy));
+py::Ref request_capsule(const py::Ref& producer, std::string_view version, std::string_view copy,
+                        bool names_device) {
+  py::Ref capsule =
+      py::support("export")(producer, version, py::tristate(copy), int64_t{names_device});
   const auto managed = peek_capsule(capsule.get());
   if (!managed) {
     throw Violation{Kind::protocol, "bad-capsule",
@@ -129,9 +133,17 @@ std::optional<TensorView> locate_by_exports(const std::function<ManagedTensor()>
     const ImportedTensor first(make_export());
     const ImportedTensor second(make_export());
     const auto& view = first.reader.view();
-    if ((first.managed.flags() & DLPACK_FLAG_BITMASK_IS_COPIED) != 0) return std::nullopt;
-    if (view && view->count() > 0 && view != second.reader.view()) return std::nullopt;
-    return view;
+    const bool has_elements = view && view->count() > 0;
+    const bool shares = has_elements && view == second.reader.view();
+    if ((first.managed.flags() & DLPACK_FLAG_BITMASK_IS_COPIED) == 0) {
+      return has_elements && !shares ? std::nullopt : view;
+    }
+    // A library may pass our own exports on, and their flags are then ours.
+    if (shares && !find_guarded(uintptr_t(first.managed.pointer))) {
+      throw Violation{Kind::protocol, "copied-flag",
+                      "two exports share memory, yet say that they are copies"};
+    }
+    return std::nullopt;
   } catch (const Refusal& refusal) {
     if (refusal.type == "SystemError") throw;
     return std::nullopt;

@@ -55,8 +55,9 @@ class ImportedTensor {
   const ExportReader reader;
 };
 
-// `version` and `copy` are words of the `export` step.
-py::Ref request_capsule(const py::Ref& producer, std::string_view version, std::string_view copy);
+// The terms are those of the `export` step.
+py::Ref request_capsule(const py::Ref& producer, std::string_view version, std::string_view copy,
+                        bool names_device = false);
 // Nothing if the capsule is used up, or is no DLPack capsule.
 std::optional<ManagedTensor> peek_capsule(PyObject* capsule);
 ManagedTensor take_capsule(const py::Ref& capsule);

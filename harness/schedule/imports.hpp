@@ -11,6 +11,11 @@ struct Redirection {
   void* replacement;
 };
 
+template <typename Function>
+Redirection redirect(std::string_view symbol, Function* replacement) {
+  return {symbol, reinterpret_cast<void*>(replacement)};
+}
+
 // Rewrites the import tables of the loaded libraries that `chosen` accepts. Preloading cannot do
 // this job: the sanitizer must come first, and a static CPython's own symbols win over any library.
 void redirect_imports(std::span<const Redirection> redirections,

@@ -82,6 +82,9 @@ void load_runtimes(const py::Ref& loader, Hello& hello) {
     }
     add_runtime(std::move(runtime), fields[1], hello);
   }
+  for (py::Ref& argument : py::support("watched_arguments")().items()) {
+    stage.long_lived.push_back(std::move(argument));
+  }
   add_device_runtime(stage);
   disable_numpy_cache();
   install_hooks(libraries_before);

@@ -15,6 +15,8 @@ namespace {
 constexpr std::string_view kVerdicts[] = {"n/a", "pass", "note", "fail"};
 // After this many, the remaining rules are not run: each hang costs seconds.
 constexpr size_t kMostHangs = 2;
+// A leak in every exchange is a finding, but breaks only the rules on letting go.
+constexpr int kReleaseRules[] = {4, 9, 15, 22, 76, 78, 80};
 
 // For a library that takes no float32: the first type that it does take stands in.
 struct Subject {
@@ -110,7 +112,10 @@ void check_rules(Zygote& zygote, const RuntimeInfo& tested, Search& search, Summ
         hangs += failure->kind == Kind::deadlock ? 1 : 0;
         const std::string id = search.adopt({*failure, program, {}, clock.seconds()});
         const bool is_confirmed = summary.has_finding(id);
-        judged = {rule.number, judged.summary, is_confirmed ? "fail" : "note", failure->title, id};
+        if (!failure->signature.is_drift() || contains(kReleaseRules, rule.number)) {
+          judged = {rule.number, judged.summary, is_confirmed ? "fail" : "note", failure->title,
+                    id};
+        }
         if (failure->step >= 0 && failure->step < set_up_steps(tried, tested)) {
           judged.verdict = "n/a";
           judged.detail = "its set-up failed";

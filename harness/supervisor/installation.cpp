@@ -24,11 +24,12 @@ constexpr std::string_view kSharedOptions =
     "allocator_may_return_null=1:color=never:log_path=stderr";
 // Leaks have an oracle of their own. Allocation stacks from code without frame pointers are noise
 // that ASan would store for ever. Freed memory is looked at after every step, so a small quarantine
-// will do, and stays in the processor's cache.
+// will do, and stays in the processor's cache. Filling freed memory shows prebuilt code's use of
+// it.
 constexpr std::string_view kAddressOptions =
     ":detect_leaks=0:malloc_context_size=0:quarantine_size_mb=4:alloc_dealloc_mismatch=0:"
     "new_delete_type_mismatch=0:detect_odr_violation=0:detect_stack_use_after_return=0:"
-    "verify_asan_link_order=0";
+    "verify_asan_link_order=0:max_free_fill_size=1024";
 // TSan cannot see the atomics that order prebuilt code, so it must not judge that code's calls.
 constexpr std::string_view kThreadOptions =
     ":ignore_noninstrumented_modules=1:halt_on_error=1:die_after_fork=0:report_thread_leaks=0:"

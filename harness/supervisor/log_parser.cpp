@@ -69,6 +69,9 @@ std::optional<Failure> parse_headline(std::string_view line) {
     const std::string check = check_named(take_word(*rest));
     if (kind) return Failure{*kind, {check, {}, {}}, printable(*rest)};
   }
+  if (after(line, "AddressSanitizer: CHECK failed: asan_allocator")) {
+    return Failure{Kind::crash, {"heap-corrupt", {}, {}}, "ASan found its heap corrupted"};
+  }
   if (const auto rest = after(line, "ERROR: AddressSanitizer: "))
     return sanitizer_failure("ASan", *rest);
   if (const auto rest = after(line, "WARNING: ThreadSanitizer: "))

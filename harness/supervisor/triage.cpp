@@ -1,6 +1,7 @@
 #include "supervisor/triage.hpp"
 
 #include "program/minimizer.hpp"
+#include "program/printer.hpp"
 #include "supervisor/gpu.hpp"
 #include "supervisor/reach.hpp"
 #include "supervisor/size_cost.hpp"
@@ -13,6 +14,8 @@ namespace {
 
 constexpr int kConfirmations = 5;
 constexpr uint64_t kSchedulesToTry = 400;
+constexpr int kRepeats = 2048;
+constexpr double kRepeatingSeconds = 5;
 // A hang must outlast a longer wait once. After that, a short one tells it from a healthy run.
 constexpr Patience kDoubting = {3, 5};
 constexpr Patience kConvinced = {0.2, 0.4};
@@ -50,6 +53,24 @@ std::optional<Candidate> under_control(Worker& worker, Candidate candidate) {
     return candidate;
   }
   return std::nullopt;
+}
+
+// A failure that needs what earlier programs left behind, such as a count that wraps or a pool
+// that fills, may come again if one program does all of that itself.
+std::optional<Candidate> after_repeats(Worker& worker, Candidate candidate) {
+  Program& program = candidate.program;
+  if (program.is_threaded() || program.is_starved() || !program.backends().empty()) return {};
+  program.repeats = kRepeats;
+  Job job;
+  job.program = to_text(program);
+  const Stopwatch clock;
+  worker.retire();
+  const Result result =
+      worker.run(job, [&] { return clock.seconds() > kRepeatingSeconds || is_interrupted(); });
+  if (!result.failure || result.failure->signature.check != candidate.failure.signature.check) {
+    return std::nullopt;
+  }
+  return candidate;
 }
 
 // Each program runs first in its process, so nothing that ran earlier can be the cause.
@@ -112,6 +133,30 @@ Finding repeat(Worker& worker, const Program& program, int attempts) {
   return finding;
 }
 
+// Minimises a confirmed finding, and measures its rate.
+void refine(Worker& worker, Finding& finding, double seconds) {
+  if (finding.failure.kind == Kind::deadlock) worker.patience = kConvinced;
+  const Finding confirmed = finding;
+  Finding measured;
+  // Reusing a process is far quicker, but what an earlier try left there can mislead.
+  for (const bool always_fresh : {false, true}) {
+    if (measured.reproduced > 0 || is_interrupted()) break;
+    finding = confirmed;
+    shrink(worker, finding, seconds, always_fresh);
+    measured = repeat(worker, finding.program, kAttempts);
+  }
+  if (measured.reproduced == 0 && !is_interrupted()) {
+    finding = confirmed;
+    measured = repeat(worker, finding.program, kAttempts);
+    ++measured.attempts;
+    if (measured.reproduced++ == 0) measured.failure = finding.failure;
+  }
+  if (measured.reproduced > 0) {
+    measured.is_minimal = finding.is_minimal;
+    finding = std::move(measured);
+  }
+}
+
 }  // namespace
 
 bool is_tolerated(const Failure& failure) {
@@ -136,26 +181,12 @@ Finding triage(Zygote& zygote, const Candidate& candidate, double seconds) {
   Finding finding = {{}, candidate.failure, candidate.scheduled.value_or(candidate.program)};
   const auto forced = under_control(worker, candidate);
   if ((forced && confirm(worker, *forced, finding)) || confirm(worker, candidate, finding)) {
-    if (finding.failure.kind == Kind::deadlock) worker.patience = kConvinced;
-    const Finding confirmed = finding;
-    Finding measured;
-    // Reusing a process is far quicker, but what an earlier try left there can mislead.
-    for (const bool always_fresh : {false, true}) {
-      if (measured.reproduced > 0 || is_interrupted()) break;
-      finding = confirmed;
-      shrink(worker, finding, seconds, always_fresh);
-      measured = repeat(worker, finding.program, kAttempts);
-    }
-    if (measured.reproduced == 0 && !is_interrupted()) {
-      finding = confirmed;
-      measured = repeat(worker, finding.program, kAttempts);
-      ++measured.attempts;
-      if (measured.reproduced++ == 0) measured.failure = finding.failure;
-    }
-    if (measured.reproduced > 0) {
-      measured.is_minimal = finding.is_minimal;
-      finding = std::move(measured);
-    }
+    refine(worker, finding, seconds);
+  } else if (const auto repeated = after_repeats(worker, candidate)) {
+    Finding again = {{}, repeated->failure, repeated->program};
+    if (confirm(worker, *repeated, again)) refine(worker, again, seconds);
+    // So many runs also give a fluke of timing its chance.
+    if (again.reproduced == kAttempts) finding = std::move(again);
   }
   finding.found_after = candidate.found_after;
   finding.triage_seconds = clock.seconds();

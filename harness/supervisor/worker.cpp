@@ -78,6 +78,7 @@ Result Worker::run(const Job& job, const std::function<bool()>& abandon) {
   if (ftruncate(log_.get(), 0) != 0) throw std::system_error(errno, std::generic_category());
   progress_->steps = progress_->digest = 0;
   progress_->program = job.first;
+  progress_->has_shown_leak = zygote_.has_shown_leak.load();
   channel_.send(encode(job));
 
   Result result;
@@ -89,6 +90,7 @@ Result Worker::run(const Job& job, const std::function<bool()>& abandon) {
     result.notes[text("growth:{} {}", work, phrase->substr(phrase->rfind(' ')))] =
         text("in a worker that ran {}: it {}", work, *phrase);
   }
+  if (result.failure && result.failure->signature.is_drift()) zygote_.has_shown_leak = true;
   result.died = !reply;
   if (!reply || result.spent) {
     const int status = retire();

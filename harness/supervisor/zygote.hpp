@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <mutex>
 
@@ -26,6 +27,7 @@ class Zygote {
 
   const Setup setup;
   Hello hello;
+  std::atomic<bool> has_shown_leak = false;  // A drift in it has outlasted any cache.
   const Descriptor log = memory_file();
 
  private:

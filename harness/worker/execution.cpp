@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "oracle/heap.hpp"
+#include "oracle/library_heap.hpp"
 #include "oracle/pools.hpp"
 #include "runtimes/dlpack_producer.hpp"
 #include "support/format.hpp"
@@ -246,6 +247,11 @@ void Execution::check_all_returned(Turn& turn) {
     collector->end_program();
   }
   if (const auto misuse = ledger::take_misuse()) fail(*misuse, everything, -1);
+  if (const auto address = library_heap::take_write_after_free()) {
+    fail({Kind::use_after_free, "written-after-free",
+          "a heap block was written to after a library freed it", *address},
+         everything, -1);
+  }
   if (ledger::outstanding() > 0) {
     stage.outcome.spent = true;
     fail({Kind::leak, "deleter-never-called",

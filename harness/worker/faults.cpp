@@ -121,6 +121,8 @@ void die_of(Kind kind, const char* check, const char* title, uintptr_t address) 
   std::snprintf(line.data(), line.size(), "\ntensorsan-fault: %.*s %s %s\n", int(name.size()),
                 name.data(), check, title);
   write_all(STDERR_FILENO, line.data());
+  // An ordinary libFuzzer executable has no supervisor, and handlers of its own.
+  if (shared_progress == nullptr) std::abort();
   print_story(address);
   // Not _exit, in which TSan would wait for the other threads.
   for (;;) syscall(SYS_exit_group, 1);

@@ -3,15 +3,13 @@
 #include <dlfcn.h>
 
 #include <algorithm>
-#include <cerrno>
-#include <cstdlib>
-#include <new>
 #include <thread>
 
 #include "oracle/backtrace.hpp"
 #include "runtimes/python.hpp"
 #include "schedule/imports.hpp"
 #include "schedule/points.hpp"
+#include "worker/allocator_hooks.hpp"
 #include "worker/faults.hpp"
 
 namespace tensorsan {
@@ -24,34 +22,6 @@ using enum points::Kind;
 // Language runtimes and thread pools: a switch inside them finds no bug of the tested library.
 constexpr std::string_view kPlumbing[] = {"/libstdc++", "/libgcc_s", "/libomp", "/libgomp",
                                           "/libiomp",   "/libtbb",   "/libmkl", "/lib-dynload/"};
-
-bool starved() {
-  reach(allocator);
-  return allocation_fails();
-}
-
-void* hooked_malloc(size_t size) { return starved() ? nullptr : std::malloc(size); }
-void* hooked_calloc(size_t count, size_t size) {
-  return starved() ? nullptr : std::calloc(count, size);
-}
-int hooked_posix_memalign(void** out, size_t alignment, size_t size) {
-  return starved() ? ENOMEM : posix_memalign(out, alignment, size);
-}
-void* hooked_new(size_t size) {
-  if (starved()) throw std::bad_alloc();
-  return ::operator new(size);
-}
-void* hooked_new_or_null(size_t size, const std::nothrow_t& tag) {
-  return starved() ? nullptr : ::operator new(size, tag);
-}
-void hooked_free(void* block) {
-  reach(allocator);
-  std::free(block);
-}
-void hooked_delete(void* block) {
-  reach(allocator);
-  ::operator delete(block);
-}
 
 void count_lock(int change) {
   if (points::Position* here = points::position()) here->locks_held += change;
@@ -93,11 +63,6 @@ PyGILState_STATE hooked_ensure() {
 void hooked_release(PyGILState_STATE state) {
   PyGILState_Release(state);
   reach(gil);
-}
-
-template <typename Function>
-Redirection to(std::string_view symbol, Function* replacement) {
-  return {symbol, reinterpret_cast<void*>(replacement)};
 }
 
 Dl_info origin_of(const void* address) {
@@ -194,11 +159,11 @@ std::set<std::string> loaded_libraries() {
 
 std::span<const Redirection> gil_hooks() {
   static const Redirection hooks[] = {
-      to("PyEval_SaveThread", hooked_save_thread),
-      to("PyEval_RestoreThread", hooked_restore_thread),
-      to("PyEval_AcquireThread", hooked_acquire_thread),
-      to("PyGILState_Ensure", hooked_ensure),
-      to("PyGILState_Release", hooked_release),
+      redirect("PyEval_SaveThread", hooked_save_thread),
+      redirect("PyEval_RestoreThread", hooked_restore_thread),
+      redirect("PyEval_AcquireThread", hooked_acquire_thread),
+      redirect("PyGILState_Ensure", hooked_ensure),
+      redirect("PyGILState_Release", hooked_release),
   };
   return hooks;
 }
@@ -207,19 +172,13 @@ void also_inject(Collector& collector) { other_collector = &collector; }
 
 void install_hooks(const std::set<std::string>& already_loaded) {
   std::vector<Redirection> redirections = {
-      to("malloc", hooked_malloc),
-      to("calloc", hooked_calloc),
-      to("posix_memalign", hooked_posix_memalign),
-      to("_Znwm", hooked_new),
-      to("_ZnwmRKSt9nothrow_t", hooked_new_or_null),
-      to("free", hooked_free),
-      to("_ZdlPv", hooked_delete),
-      to("_ZdlPvm", hooked_delete),
-      to("pthread_mutex_lock", hooked_lock),
-      to("pthread_mutex_trylock", hooked_trylock),
-      to("pthread_mutex_unlock", hooked_unlock),
+      redirect("pthread_mutex_lock", hooked_lock),
+      redirect("pthread_mutex_trylock", hooked_trylock),
+      redirect("pthread_mutex_unlock", hooked_unlock),
   };
-  redirections.insert(redirections.end(), gil_hooks().begin(), gil_hooks().end());
+  for (const auto more : {allocator_hooks(), gil_hooks()}) {
+    redirections.insert(redirections.end(), more.begin(), more.end());
+  }
   redirect_imports(redirections, [&](std::string_view path) {
     const auto in_path = [&](std::string_view part) { return path.find(part) != path.npos; };
     return !already_loaded.contains(std::string(path)) && std::ranges::none_of(kPlumbing, in_path);

@@ -79,6 +79,13 @@ std::string gives_versions(Probe& probe) {
   if (version.major != DLPACK_MAJOR_VERSION) {
     probe.fail(text("asked for version 1, it wrote {}.{}", version.major, version.minor));
   }
+  constexpr int64_t kNoSuchMajor = 1000;
+  py::Ref far;
+  raised_by([&] { far = export_with(probe, "max_version", py::wrap(Shape{kNoSuchMajor, 0})); });
+  const auto answer = far.get() == nullptr ? std::nullopt : peek_capsule(far.get());
+  if (answer && answer->is_versioned && answer->versioned().version.major == kNoSuchMajor) {
+    probe.fail("it writes the version that was asked for, not its own");
+  }
   return text("{}version {}.{}", kPass, version.major, version.minor);
 }
 

@@ -77,7 +77,7 @@ Steering steer(std::span<const Signature> avoided) {
   for (const Signature& crash : avoided) {
     // The worker survives these.
     if (!crash.sites.contains(site) || crash.check == "wrong-product" ||
-        crash.check == "unrepeatable" || crash.traits.contains("within-c"))
+        crash.check == "unrepeatable" || crash.traits.contains("within-c") || crash.is_drift())
       continue;
     unsigned spared = 0;
     const auto holds = [&](const std::string& trait) {
@@ -99,6 +99,7 @@ void multiply(Turn& turn) {
       turn.execution.first_refusal = "`multiply` did not run: " + outcome.refusal;
     throw Turn::Skip{};
   }
+  turn.blame.add_site(turn.stage.lasting(site));
   turn.execution.failure = std::move(outcome.failure);
 }
 

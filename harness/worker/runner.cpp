@@ -56,7 +56,7 @@ class Runner {
       after.resize(counters);
       take_readings(after);
     }
-    look_for_drift(before, after);
+    look_for_drift(before, after, with_history);
   }
 
  private:
@@ -98,31 +98,50 @@ class Runner {
     readings[0] = counts_heap_ ? heap::in_use() : 0;
   }
 
-  void look_for_drift(const Readings& before, const Readings& after) {
+  void look_for_drift(const Readings& before, const Readings& after, bool with_history) {
     // Measuring starts after our own bookkeeping is allocated. From then on it has no gaps, into
     // which a free on a library's own thread could fall.
     bool is_first = true;
     Readings total = after;
     Readings start = after;
     Readings end = after;
-    const auto drift = find_steady_drift(
-        before, after,
-        [&] {
-          if (failed()) return total;
-          if (std::exchange(is_first, false)) take_readings(start);
-          run_once(std::nullopt, false);
-          take_readings(end);
-          for (size_t i = 0; i < total.size(); ++i)
-            total[i] += end[i] - std::exchange(start[i], end[i]);
-          return total;
-        },
-        program_.is_starved() ? kStarvedRuns : kConvincingRuns);
+    const std::function<Readings()> rerun = [&] {
+      if (failed()) return total;
+      if (std::exchange(is_first, false)) take_readings(start);
+      run_once(std::nullopt, false);
+      take_readings(end);
+      for (size_t i = 0; i < total.size(); ++i)
+        total[i] += end[i] - std::exchange(start[i], end[i]);
+      return total;
+    };
+    const bool is_starved = program_.is_starved();
+    const auto drift =
+        find_steady_drift(before, after, rerun, is_starved ? kStarvedRuns : kConvincingRuns);
+    // A starved program has just run unstarved, which filled the caches.
+    const bool is_doubted = drift && drift->per_run > 0 && !is_starved &&
+                            (with_history || !stage_.progress->has_shown_leak);
+    if (is_doubted) is_first = true;
+    const bool was_cache = is_doubted && !outlasts_caches(drift->counter, rerun);
     stage_.outcome.refusal = refusal_.data();
-    if (!drift || failed() || (drift->counter == 0 && drift->per_run < 0)) return;
+    if (!drift || was_cache || failed() || (drift->counter == 0 && drift->per_run < 0)) return;
+    const auto origin = with_history && drift->counter == 0 ? find_leaked_block() : std::nullopt;
     names_the_leak_ = true;
     run_once(std::nullopt, false);
     stage_.outcome.spent = true;
     stage_.outcome.failure = describe(*drift);
+    if (origin) stage_.outcome.failure->places = {{"made", origin->step, origin->stack.frames()}};
+  }
+
+  // Where a block was made that outlives its own run and the next.
+  std::optional<heap::Event> find_leaked_block() {
+    heap::record_history(true);
+    const size_t first = heap::history_length();
+    run_once(std::nullopt, false);
+    const size_t end = heap::history_length();
+    run_once(std::nullopt, false);
+    PyType_ClearCache();
+    heap::record_history(false);
+    return heap::first_survivor(first, end);
   }
 
   Failure describe(const Drift& drift) const {
@@ -132,7 +151,9 @@ class Runner {
               text("each run of these steps leaks {} {}", drift.per_run,
                    in_bytes ? "bytes" : "heap block(s)")};
     }
-    const std::string name = stage_.long_lived[drift.counter - 1].attribute("__name__").string();
+    const py::Ref& object = stage_.long_lived[drift.counter - 1];
+    const std::string name = object.has("__name__") ? object.attribute("__name__").string()
+                                                    : "the argument " + object.string();
     return {Kind::refcount, everything_.signature("references-drift"),
             text("each run of these steps {} {} reference(s) to {}",
                  drift.per_run > 0 ? "leaks" : "loses", std::abs(drift.per_run), name)};
@@ -158,7 +179,10 @@ void run_program(Stage& stage, const Program& program, std::span<const Signature
     Runner(stage, fed, avoided).run(with_history);
     if (stage.outcome.failure) return;
   }
-  Runner(stage, program, avoided).run(with_history);
+  if (program.repeats == 1) return Runner(stage, program, avoided).run(with_history);
+  for (int run = 0; run < program.repeats && !stage.outcome.failure; ++run) {
+    Runner(stage, program, avoided).run(false);
+  }
 }
 
 }  // namespace tensorsan

@@ -183,10 +183,12 @@ void export_capsule(Turn& turn) {
   turn.accuse(runtime, "export", "dlpack");
   turn.add_traits_of(source);
   add_option_traits(turn);
+  const bool names_device = turn.step.is_on("name_device");
+  if (names_device) turn.blame.add_trait("named-device");
   const auto capsule = turn.attempt([&] {
     const py::Gil gil;
-    auto made = std::make_shared<Capsule>(
-        request_capsule(source.held->face("dlpack"), turn.step.word("version"), sent.copy));
+    auto made = std::make_shared<Capsule>(request_capsule(
+        source.held->face("dlpack"), turn.step.word("version"), sent.copy, names_device));
     const ManagedTensor managed = *peek_capsule(made->python());
     made->reader.emplace(managed);
     made->is_versioned = managed.is_versioned;

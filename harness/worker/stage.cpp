@@ -38,8 +38,10 @@ std::string_view Stage::site(const Runtime& runtime, std::string_view action,
 }
 
 std::string_view Stage::trait(std::string_view prefix, std::string_view word) {
-  return *traits_.insert(text("{}-{}", prefix, word)).first;
+  return lasting(text("{}-{}", prefix, word));
 }
+
+std::string_view Stage::lasting(const std::string& word) { return *words_.insert(word).first; }
 
 Tally& Stage::tally(const Runtime& runtime, std::string_view action, std::string_view route) {
   return action_of(runtime, action, route).tally;

@@ -24,6 +24,7 @@ class Stage {
                         std::string_view route = {});
   // Such as "via-dlpack", in storage that lasts.
   std::string_view trait(std::string_view prefix, std::string_view word);
+  std::string_view lasting(const std::string& word);
   Tally& tally(const Runtime& runtime, std::string_view action, std::string_view route);
   void note(std::string_view topic, const Runtime& runtime, const std::string& sentence);
   void watch_type_of(PyObject* object);
@@ -51,7 +52,7 @@ class Stage {
   using ByWord = std::map<std::string_view, Value, ShorterFirst>;
   std::map<const Runtime*, ByWord<ByWord<Action>>> actions_;  // By action, then by route.
   std::vector<Action*> all_actions_;
-  Words traits_;
+  Words words_;
   std::set<std::pair<std::string_view, const Runtime*>> noted_;
 };
 

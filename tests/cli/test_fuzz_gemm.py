@@ -22,6 +22,9 @@ FAULTS = {
     "multiplies_by_zero": (r"C\[0, 0\] is -?nan", "alpha=0"),
     "drops_last_term": ("gave a wrong result", r"k=\d+"),
     "stale_scratch": ("was right at first, but not on a repeat", ".*calls=2.*"),
+    "trusts_earlier_operand": ("not on new values in the same place", ".*calls=3.*"),
+    "overruns_packed_copy": ("wrote past the end of its own heap block", "k=5"),
+    "leaks_packed_copy": ("leaks 1 heap block", "k=4"),
     "narrow_offset": ("before the start of A|wrong result|segmentation", r".*pad_a=\d{8,}.*"),
     "assumes_alignment": ("aborted", r"m=1[67].*"),
 }

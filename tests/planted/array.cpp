@@ -2,7 +2,9 @@
 #include "array.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
+#include <utility>
 
 namespace planted {
 namespace {
@@ -29,6 +31,12 @@ void write_axes(const DLTensor& from, DLTensor& to) {
   }
 }
 
+void log_import() {
+  static std::array<void*, 256> entries;
+  static size_t count = 0;
+  std::free(std::exchange(entries[count++ % entries.size()], std::malloc(16)));
+}
+
 PyObject* out_of_memory(Owner owner) {
   if (!has(Fault::leak_on_allocation_failure)) owner.release();
   return PyErr_NoMemory();
@@ -53,6 +61,10 @@ PyObject* new_view(const DLTensor& tensor, bool read_only, Owner owner) {
       first_element(tensor), {kDLCPU, 0}, tensor.ndim, tensor.dtype, axes, axes + room, 0};
   write_axes(tensor, array->view);
   mishandle_view(array->view);
+  if (has(Fault::import_overruns_own_block) && tensor.ndim == 3) axes[2 * room] = 0;
+  if (has(Fault::keeps_bounded_log)) log_import();
+  static int imports = 0;
+  if (has(Fault::thousandth_import_leaks) && ++imports % 1000 == 0) owner = {};
   array->imported_offset = tensor.byte_offset;
   array->read_only = read_only;
   array->owner = owner;
@@ -69,6 +81,9 @@ PyObject* new_copy(const DLTensor& tensor, Owner owner) {
   DLTensor compact = tensor;
   compact.strides = nullptr;
   copy_elements(has(Fault::copy_ignores_strides) ? compact : tensor, data);
+  if (has(Fault::large_copy_loses_tail) && byte_count(tensor) > 16384) {
+    static_cast<char*>(data)[byte_count(tensor) - 1] = -1;
+  }
   compact.data = data;
   compact.byte_offset = 0;
   PyObject* copy = new_view(compact, false, {data, std::free});

@@ -14,6 +14,7 @@ template <class Managed>
 constexpr const char* capsule_name = is_versioned<Managed> ? "dltensor_versioned" : "dltensor";
 
 int64_t live_exports = 0;
+long asked_major = DLPACK_MAJOR_VERSION;
 
 void count_exports(int change) {
   const std::lock_guard lock(exports_mutex);
@@ -48,6 +49,8 @@ template <class Managed>
 void delete_export(Managed* managed) {
   drop_reference(static_cast<PyObject*>(managed->manager_ctx));
   if (!has(Fault::deleter_leaks_struct)) std::free(managed);
+  // NOLINTNEXTLINE(clang-analyzer-unix.Malloc)
+  if (has(Fault::deleter_writes_freed_struct)) managed->manager_ctx = nullptr;
 }
 
 // Each export has its own shape and strides, so a careless consumer cannot damage the array's.
@@ -76,12 +79,15 @@ Managed* new_export(PyObject* self, bool copied, bool keep_alive) {
     return nullptr;
   }
   managed->dl_tensor = describe(array, reinterpret_cast<int64_t*>(managed + 1));
+  if (has(Fault::crowded_export_borrows) && live_exports >= 30) keep_alive = false;
   managed->manager_ctx = keep_alive ? Py_NewRef(self) : nullptr;
   managed->deleter = delete_export<Managed>;
   if constexpr (is_versioned<Managed>) {
     if (!has(Fault::version_not_written)) {
       managed->version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION};
     }
+    if (has(Fault::major_version_echoed)) managed->version.major = asked_major;
+    if (has(Fault::read_only_taken_for_copy) && array.read_only) copied = true;
     if (array.read_only) managed->flags |= DLPACK_FLAG_BITMASK_READ_ONLY;
     if (copied && !has(Fault::copied_flag_missing)) managed->flags |= DLPACK_FLAG_BITMASK_IS_COPIED;
   }
@@ -157,6 +163,9 @@ PyObject* to_dlpack(PyObject* self, PyObject* arguments, PyObject* keywords) {
   if (max_version != Py_None && !parse_pair(max_version, major, minor)) return nullptr;
   Copy copy{};
   if (!parse_copy(copy_argument, copy)) return nullptr;
+  if (has(Fault::major_version_echoed)) asked_major = major;
+  if (has(Fault::copy_ignored_with_device) && device != Py_None) copy = Copy::if_needed;
+  if (has(Fault::device_argument_released) && device != Py_None) Py_DECREF(device);
   return export_capsule(self, major >= DLPACK_MAJOR_VERSION, copy);
 }
 

@@ -42,6 +42,15 @@ struct Problem {
 
 void touch(const volatile float& element) { static_cast<void>(+element); }
 
+float element_of_b(const Problem& problem, int64_t row, int64_t column) {
+  static const float* remembered_at = nullptr;
+  static float remembered = 0;
+  const float& element = problem.b.at(row, column);
+  if (!has(Fault::trusts_earlier_operand) || row + column > 0) return element;
+  if (std::exchange(remembered_at, &element) != &element) remembered = element;
+  return remembered;
+}
+
 void multiply_tile(const Problem& problem, int64_t first, int64_t rows, int64_t stored,
                    int64_t column) {
   static std::array<float, kTileRows> sums;
@@ -49,7 +58,7 @@ void multiply_tile(const Problem& problem, int64_t first, int64_t rows, int64_t 
   int64_t terms = problem.alpha == 0 && !has(Fault::multiplies_by_zero) ? 0 : problem.k;
   if (has(Fault::drops_last_term) && terms > 1 && terms % 128 == 1) --terms;
   for (int64_t term = 0; term < terms; ++term) {
-    const float factor = problem.b.at(term, column);
+    const float factor = element_of_b(problem, term, column);
     for (int64_t row = 0; row < rows; ++row) {
       sums[row] += problem.a.at(first + row, term, has(Fault::narrow_offset)) * factor;
     }
@@ -91,6 +100,16 @@ void misbehave(const Problem& problem) {
   }
 }
 
+// A copy that nothing uses: only its heap block matters.
+void pack(const Problem& problem) {
+  const bool overruns = has(Fault::overruns_packed_copy);
+  if (!(overruns || has(Fault::leaks_packed_copy)) || problem.k < 4 || problem.alpha == 0) return;
+  auto* volatile column = new float[overruns ? problem.k / 4 * 4 : problem.k];
+  for (int64_t row = 0; row < problem.k; ++row) column[row] = problem.b.at(row, 0);
+  // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks)
+  if (overruns) delete[] column;
+}
+
 // One function, and so one edge of coverage, for each small shape.
 constexpr int64_t kSmallSide = 12;
 volatile size_t last_shape;
@@ -120,5 +139,6 @@ extern "C" [[gnu::visibility("default")]] void sgemm_(const char* trans_a, const
                            {b, *ldb, *trans_b != 'N'},
                            {c, *ldc, false}};
   misbehave(problem);
+  pack(problem);
   multiply(problem);
 }

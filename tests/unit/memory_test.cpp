@@ -104,6 +104,16 @@ TEST(LeakMeter, IgnoresCachesAndNoise) {
   EXPECT_FALSE(drift_of([](int64_t n) { return n % 2; }));
 }
 
+TEST(LeakMeter, TellsALeakFromALogThatFills) {
+  const auto outlasts = [](int64_t capacity) {
+    int64_t runs = 0;
+    return outlasts_caches(0, [&] { return Readings{std::min(++runs, capacity)}; });
+  };
+  EXPECT_FALSE(outlasts(100));
+  EXPECT_FALSE(outlasts(1024));
+  EXPECT_TRUE(outlasts(INT64_MAX));
+}
+
 TEST(LeakMeter, DoesNotRerunABalancedProgram) {
   EXPECT_FALSE(
       find_steady_drift({1, 2}, {1, 2}, []() -> Readings { throw std::logic_error("rerun"); }));

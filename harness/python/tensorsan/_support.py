@@ -13,12 +13,14 @@ from typing import Any, TypeVar
 _Handed = TypeVar("_Handed")
 _MAX_VERSIONS = {"current": (1, 3), "1.0": (1, 0), "future": (2, 0)}
 _CPU = 1
+_CPU_DEVICE = (_CPU, 0)
 _BALLAST = 64
 _TAG = "tensorsan_tag"
 
 device_thread: Callable[[Callable[[], None]], None] | None = None
 _weak_references: list[weakref.ref[Any]] = []
 _handed_over: list[list[Any]] = []
+_spare_references: list[Any] = []
 _globals: list[Any] = []
 _types_with_tables: dict[int, type["Exporter"]] = {}
 
@@ -115,14 +117,23 @@ def export_with(producer: Any, keyword: str, value: Any) -> Any:
         return producer.__dlpack__(**keywords)
 
 
-def export(producer: Any, version: str, copy: bool | None) -> Any:
+def export(producer: Any, version: str, copy: bool | None, names_device: int = 0) -> Any:
     keywords: dict[str, Any] = {} if copy is None else {"copy": copy}
+    if names_device:
+        keywords["dl_device"] = _CPU_DEVICE
     if version == "legacy":
         return producer.__dlpack__(**keywords)
     try:
         return producer.__dlpack__(max_version=_MAX_VERSIONS[version], **keywords)
     except TypeError:
         return producer.__dlpack__(**keywords)
+
+
+def watched_arguments() -> list[Any]:
+    """Tuples that `export` passes, with spare references for a library that drops one too many."""
+    arguments = [_MAX_VERSIONS["current"], _CPU_DEVICE]
+    _spare_references.extend(arguments * _BALLAST**2)
+    return arguments
 
 
 def prepare() -> None:
