@@ -141,6 +141,7 @@ void refine(Worker& worker, Finding& finding, double seconds) {
   // Reusing a process is far quicker, but what an earlier try left there can mislead.
   for (const bool always_fresh : {false, true}) {
     if (measured.reproduced > 0 || is_interrupted()) break;
+    if (!always_fresh && confirmed.failure.signature.check == "unrepeatable") continue;
     finding = confirmed;
     shrink(worker, finding, seconds, always_fresh);
     measured = repeat(worker, finding.program, kAttempts);

@@ -129,6 +129,8 @@ TEST(TextFormat, BadStepsNameTheLineAndTheCause) {
       {"fork on=native1", "runs on the main thread"},
       {"with", "needs a module or a file"},
       {"sanitizer memory", "unknown sanitizer `memory`"},
+      {"repeat", "needs one number"},
+      {"repeat 0", "repeat"},
       {"schedule", "needs one of"},
       {"schedule pct speed=1", "takes seed and depth"},
       {std::string("read\0t0", 7), "binary data"},
