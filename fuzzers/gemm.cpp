@@ -12,6 +12,9 @@
 namespace tensorsan {
 namespace {
 
+// Of the products after which the heap has grown. From Python that is nearly all of them.
+constexpr uint64_t kMeasuredEvery = 16;
+
 bool is_product(const Program& program) {
   return program.steps.size() == 1 && program.steps[0].operation == &multiply_operation();
 }
@@ -37,8 +40,12 @@ void run(Stage& stage, const Program& program, std::span<const Signature> avoide
   if (outcome.refusal.empty()) ++stage.progress->steps;
   stage.outcome.failure = std::move(outcome.failure);
   const bool has_grown = counts_blocks && outcome.refusal.empty() && heap::in_use() > blocks;
-  if (!stage.outcome.failure && has_grown && std::ranges::none_of(avoided, &Signature::is_drift)) {
+  static uint64_t grown = 0;
+  if (!stage.outcome.failure && has_grown && ++grown % kMeasuredEvery == 0 &&
+      std::ranges::none_of(avoided, &Signature::is_drift)) {
+    const uint64_t steps = stage.progress->steps;
     run_program(stage, program, avoided, false);  // Its leak meter tells a leak from a cache.
+    stage.progress->steps = steps;
   }
   if (!stage.outcome.failure) return;
   // An earlier call may have left the cause behind. In a fresh process, repeats stand in for it.

@@ -67,20 +67,38 @@ void* fence(void* block, size_t size) {
   return block;
 }
 
-std::optional<size_t> check_before_free(void* block) {
-  const auto begin = uintptr_t(block);
-  const size_t whole = sanitizer::size_of_live_block(begin);
-  if (whole == 0) return std::nullopt;
-  // A block that is aligned further may share its place with far longer ones.
-  if (whole <= kLongestWatched && begin % kLongestWatched != 0) {
-    freed[freed_count.fetch_add(1, std::memory_order_relaxed) % freed.size()].store(
-        begin * kFilled + whole, std::memory_order_relaxed);
-  }
-  const Span usable = sanitizer::without_fence({begin, begin + whole});
-  for (uintptr_t byte = usable.end; byte < begin + whole; ++byte) {
+Dying::Dying(void* block) : block_(block), size_(sanitizer::size_of_live_block(uintptr_t(block))) {}
+
+std::optional<size_t> Dying::find_overrun() const {
+  if (size_ == 0) return std::nullopt;
+  const Span whole = {uintptr_t(block_), uintptr_t(block_) + size_};
+  const Span usable = sanitizer::without_fence(whole);
+  for (uintptr_t byte = usable.end; byte < whole.end; ++byte) {
     if (at<uint8_t>(byte) != kFenceByte) return usable.size();
   }
   return std::nullopt;
+}
+
+void Dying::free_and_watch(void (*release)(void*)) const {
+  const auto begin = uintptr_t(block_);
+  release(block_);
+  // A block that is aligned further may share its place with far longer ones.
+  if (size_ == 0 || size_ > kLongestWatched || begin % kLongestWatched == 0) return;
+  freed[freed_count.fetch_add(1, std::memory_order_relaxed) % freed.size()].store(
+      begin * kFilled + size_, std::memory_order_relaxed);
+}
+
+void Dying::free_unfilled(void (*release)(void*)) const {
+  std::array<uint64_t, kLongestWatched / kGranule> contents{};
+  const auto begin = uintptr_t(block_);
+  const size_t granules = size_ <= kLongestWatched ? size_ / kGranule : 0;
+  for (size_t i = 1; i < granules; ++i) contents[i] = at<uint64_t>(begin + i * kGranule);
+  release(block_);
+  if (granules == 0) return;
+  // It may lie where a watched block once did.
+  freed_count = 0;
+  // The first granule is ASan's now. The others are in its quarantine, where nobody else writes.
+  for (size_t i = 1; i < granules; ++i) at<uint64_t>(begin + i * kGranule) = contents[i];
 }
 
 std::optional<uintptr_t> take_write_after_free() {

@@ -40,6 +40,7 @@ void reach(Kind kind, Need need) {
     // By reference, since an allocation here would be made inside an allocator's hook.
     waiting(std::cref(yield));
   } else if (could_collect(*here, kind) && --here->collect_in == 0) {
+    here->has_collected = true;
     waiting(python.collect);
   }
 }

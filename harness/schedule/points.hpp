@@ -21,6 +21,7 @@ struct Position {
   int collect_in = 0;  // Counts down at each point where a collection could really happen.
   int fail_in = 0;     // Counts down at each allocation.
   bool has_failed = false;
+  bool has_collected = false;
   const char* blame = nullptr;
 };
 

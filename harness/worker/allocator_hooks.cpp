@@ -56,19 +56,21 @@ void* fenced_memalign(size_t alignment, size_t size) {
 
 void* fenced_new_array(size_t size) { return fence(::operator new[](with_fence(size)), size); }
 
-void check_fence(void* block) {
-  const auto size = library_heap::check_before_free(block);
-  if (!size) return;
-  std::array<char, 128> title{};
-  std::snprintf(title.data(), title.size(),
-                "a library wrote past the end of its own heap block of %zu bytes", *size);
-  die_of(Kind::out_of_bounds, "heap-overrun", title.data(), uintptr_t(block));
+void give_back(void* block, void (*release)(void*)) {
+  const library_heap::Dying dying(block);
+  if (const auto size = dying.find_overrun()) {
+    std::array<char, 128> title{};
+    std::snprintf(title.data(), title.size(),
+                  "a library wrote past the end of its own heap block of %zu bytes", *size);
+    die_of(Kind::out_of_bounds, "heap-overrun", title.data(), uintptr_t(block));
+  }
+  // The loser of a race reads the old count, and frees again. A filled block would hide that.
+  const points::Position* here = points::position();
+  if (here != nullptr && here->conductor != nullptr) return dying.free_unfilled(release);
+  dying.free_and_watch(release);
 }
 
-void checked_delete_array(void* block) {
-  check_fence(block);
-  ::operator delete[](block);
-}
+void checked_delete_array(void* block) { give_back(block, ::operator delete[]); }
 
 size_t usable_size(void* block) {
   const auto begin = uintptr_t(block);
@@ -79,14 +81,12 @@ size_t usable_size(void* block) {
 
 void hooked_free(void* block) {
   points::reach(points::Kind::allocator);
-  check_fence(block);
-  std::free(block);
+  give_back(block, std::free);
 }
 
 void hooked_delete(void* block) {
   points::reach(points::Kind::allocator);
-  check_fence(block);
-  ::operator delete(block);
+  give_back(block, ::operator delete);
 }
 
 }  // namespace

@@ -3,7 +3,7 @@
 #include <dlfcn.h>
 
 #include <algorithm>
-#include <thread>
+#include <future>
 
 #include "oracle/backtrace.hpp"
 #include "runtimes/python.hpp"
@@ -127,6 +127,8 @@ void check_python_allocator(PyMemAllocatorDomain domain) {
 }
 
 Collector* other_collector = nullptr;
+constexpr std::chrono::milliseconds kCollectionPatience(150);
+std::future<void>& late_collection = *new std::future<void>;  // Never destroyed, which would wait.
 
 void collect_now() {
   const py::Gil held;
@@ -143,7 +145,13 @@ void collect_now() {
 void collect_here() {
   if (!py::is_running()) return;
   if (py::holds_gil()) return collect_now();
-  std::thread(collect_now).join();
+  if (late_collection.valid()) return;
+  late_collection = std::async(std::launch::async, collect_now);
+  // It may need a lock that this thread holds and that we cannot see. A real program would go on.
+  const bool may_be_slow = other_collector != nullptr && other_collector->is_in_use();
+  if (may_be_slow || late_collection.wait_for(kCollectionPatience) == std::future_status::ready) {
+    late_collection.get();
+  }
 }
 
 }  // namespace
@@ -166,6 +174,12 @@ std::span<const Redirection> gil_hooks() {
       redirect("PyGILState_Release", hooked_release),
   };
   return hooks;
+}
+
+void await_injected_collection() {
+  if (!late_collection.valid()) return;
+  const py::WithoutGil unlocked;
+  late_collection.get();
 }
 
 void also_inject(Collector& collector) { other_collector = &collector; }

@@ -20,4 +20,7 @@ std::span<const Redirection> gil_hooks();
 // The collections that are injected into a step will run this collector too.
 void also_inject(Collector& collector);
 
+// After a library call: waits for a collection that could not end while the call ran.
+void await_injected_collection();
+
 }  // namespace tensorsan

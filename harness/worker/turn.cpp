@@ -3,6 +3,7 @@
 #include "oracle/heap.hpp"
 #include "support/format.hpp"
 #include "worker/execution.hpp"
+#include "worker/hooks.hpp"
 
 namespace tensorsan {
 
@@ -106,6 +107,7 @@ Turn::InLibrary::InLibrary(Turn& turn, bool may_starve) : turn_(turn) {
 
 Turn::InLibrary::~InLibrary() {
   turn_.position.in_library = false;
+  if (turn_.position.has_collected) await_injected_collection();
   turn_.execution.model_lock.lock();
 }
 

@@ -39,6 +39,16 @@ def test_a_log_that_fills_is_no_leak(tmp_path):
     check(tmp_path, "keeps_bounded_log", programs=300).assert_clean()
 
 
+@pytest.mark.parametrize("point", [1, 2, 3])
+def test_a_collection_that_needs_an_unseen_lock_is_no_deadlock(tmp_path, point):
+    steps = ("t0 = create native", "t1 = share t0 to=planted", "cycle t1")
+    program = write_program(
+        tmp_path, "with planted", *steps, f"t2 = share t0 to=planted gc={point}"
+    )
+    done = tensorsan(tmp_path, "replay", program, "--attempts", 1, fault="has_hidden_lock")
+    assert done.status == 0, done.stdout
+
+
 def test_a_leak_fails_only_the_rules_on_letting_go(tmp_path):
     done = check(tmp_path, "deleter_leaks_struct", programs=1)
     assert done.status == 1

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <semaphore>
 #include <utility>
 
 namespace planted {
@@ -37,6 +38,17 @@ void log_import() {
   std::free(std::exchange(entries[count++ % entries.size()], std::malloc(16)));
 }
 
+std::binary_semaphore hidden_lock(1);
+
+void allocate_under_hidden_lock() {
+  PyThreadState* saved = PyEval_SaveThread();
+  hidden_lock.acquire();
+  void* volatile scratch = std::malloc(8);
+  std::free(scratch);
+  hidden_lock.release();
+  PyEval_RestoreThread(saved);
+}
+
 PyObject* out_of_memory(Owner owner) {
   if (!has(Fault::leak_on_allocation_failure)) owner.release();
   return PyErr_NoMemory();
@@ -46,6 +58,10 @@ PyObject* out_of_memory(Owner owner) {
 
 void Owner::release() const {
   const KeepException keep;
+  if (has(Fault::has_hidden_lock)) {
+    hidden_lock.acquire();
+    hidden_lock.release();
+  }
   if (destroy) destroy(pointer);
 }
 
@@ -63,6 +79,7 @@ PyObject* new_view(const DLTensor& tensor, bool read_only, Owner owner) {
   mishandle_view(array->view);
   if (has(Fault::import_overruns_own_block) && tensor.ndim == 3) axes[2 * room] = 0;
   if (has(Fault::keeps_bounded_log)) log_import();
+  if (has(Fault::has_hidden_lock)) allocate_under_hidden_lock();
   static int imports = 0;
   if (has(Fault::thousandth_import_leaks) && ++imports % 1000 == 0) owner = {};
   array->imported_offset = tensor.byte_offset;

@@ -1,0 +1,37 @@
+"""jax.numpy.from_dlpack(copy=False) takes a copy from a producer that prefers to make one.
+
+JAX does not pass `copy` on to __dlpack__, and does not look at the is-copied flag.
+
+Upstream: no report found.
+"""
+
+import sys
+
+import jax.numpy as jnp
+import numpy as np
+
+memory = np.ones(64, np.float32)
+start = -memory.ctypes.data % 64 // 4  # JAX shares only aligned memory.
+source = memory[start : start + 4]
+
+
+class Cautious:
+    """Copies unless it is told not to, as copy=None allows."""
+
+    def __dlpack__(self, *, copy=None, **keywords):
+        return source.__dlpack__(copy=copy is not False, **keywords)
+
+    def __dlpack_device__(self):
+        return source.__dlpack_device__()
+
+
+kept = []  # So that each copy lies elsewhere, until one is aligned.
+for _ in range(200):
+    kept.append(np.empty(4, np.float32))
+    try:
+        array = jnp.from_dlpack(Cautious(), copy=False)
+    except ValueError:
+        continue
+    if array.unsafe_buffer_pointer() != source.ctypes.data:
+        print("copy=False gave an array on other memory")
+        sys.exit(10)
