@@ -1,4 +1,6 @@
 // One matrix product for each input.
+#include <algorithm>
+
 #include "fuzzers/target.hpp"
 #include "gemm/cases.hpp"
 #include "gemm/plan.hpp"

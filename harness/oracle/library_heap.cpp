@@ -1,5 +1,6 @@
 #include "oracle/library_heap.hpp"
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstdlib>
