@@ -25,7 +25,8 @@ FAULTS = {
     "trusts_earlier_operand": ("not on new values in the same place", ".*calls=3.*"),
     "overruns_packed_copy": ("wrote past the end of its own heap block", "k=5"),
     "leaks_packed_copy": ("leaks 1 heap block", "k=4"),
-    "narrow_offset": ("before the start of A|wrong result|segmentation", r".*pad_a=\d{8,}.*"),
+    # Where the wrapped offset lands depends on the address space's layout.
+    "narrow_offset": ("start of A|far outside|wrong result|segmentation", r".*pad_a=\d{8,}.*"),
     "assumes_alignment": ("aborted", r"m=1[67].*"),
 }
 

@@ -20,8 +20,9 @@ constexpr const char* kTakenFromWorkers[] = {
     "LD_PRELOAD",     "LD_LIBRARY_PATH",          "ASAN_OPTIONS", "TSAN_OPTIONS", "UBSAN_OPTIONS",
     "GLIBC_TUNABLES", "ARROW_DEFAULT_MEMORY_POOL"};
 // Nobody looks at freed memory between steps here, so it has to stay freed for longer.
+// The agent poisons freed blocks itself, and ASan must not fill them over that.
 constexpr std::string_view kAddressOptions =
-    ":verify_asan_link_order=0:quarantine_size_mb=64:max_malloc_fill_size=0"
+    ":verify_asan_link_order=0:quarantine_size_mb=64:max_malloc_fill_size=0:max_free_fill_size=0"
     ":allocator_release_to_os_interval_ms=-1:detect_container_overflow=0";
 
 Variables variables_of(const std::vector<std::string>& entries) {
