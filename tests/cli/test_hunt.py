@@ -177,9 +177,8 @@ def test_a_native_program_gets_the_sanitizer(tmp_path):
     assert_nothing_found(hunt(tmp_path, LIBRARIES / "hunted_native", "fixed"))
 
 
-def test_a_julia_script_gets_forced_collections(tmp_path):
-    if shutil.which("julia") is None:
-        pytest.skip("julia is not installed")
+def test_a_julia_script_gets_forced_collections(tmp_path, julia, monkeypatch):
+    monkeypatch.setenv("PATH", str(julia[1] / "bin"), prepend=os.pathsep)
     options = ("--seed", 1, "--programs", 10, "--quick")
     run = hunt(tmp_path, "julia", EXAMPLES / "finalizer.jl", options=options)
     assert_pinned(only_finding(run, "use-after-free"), EXAMPLES / "finalizer.jl")

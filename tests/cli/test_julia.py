@@ -1,11 +1,8 @@
 """Real Julia: our bridge is clean, and faults planted in it are caught."""
 
-import shutil
-
 import pytest
 
-import catalogue
-from driver import BUILD, ROOT, tensorsan, write_program
+from driver import ROOT, tensorsan, write_program
 
 # Planted in our bridge, for the oracles that no report's model needs.
 FORGETS_ARRAY = "root(address, it::Export) = @lock LOCK EXPORTS[address] = (it.managed, it.layout)"
@@ -13,18 +10,6 @@ KEEPS_EXPORTS = "delete_export(address::Ptr{Cvoid}) = nothing"
 KEEPS_IMPORTS = "give_back(imported::Import) = nothing"
 EXPORTED = ["t0 = create julia shape=4", "t1 = share t0 to=native", "drop t0", "gc julia"]
 IMPORTED = ["t0 = create native shape=4", "t1 = share t0 to=julia"]
-
-
-@pytest.fixture
-def julia(request):
-    """The options that choose a pinned Julia, which is installed on first use."""
-    version = getattr(request, "param", "1.12")
-    try:
-        return ["--julia", catalogue.install(f"julia-{version}", BUILD.parent / "versions")]
-    except catalogue.Unavailable as reason:
-        if any(map(shutil.which, ("micromamba", "mamba", "conda"))):
-            raise
-        pytest.skip(f"no Julia {version}: {reason}")
 
 
 def replay(folder, program, julia, *options):
