@@ -71,6 +71,15 @@ bool TensorView::is_aligned() const {
                           !any_real_stride(*this, [&](int64_t step) { return step % unit != 0; }));
 }
 
+bool TensorView::has_straddling_elements() const {
+  if (!any_real_stride(*this, [&](int64_t step) { return step % dtype->size != 0; })) return false;
+  std::vector<uintptr_t> places = addresses();
+  std::ranges::sort(places);
+  return std::ranges::adjacent_find(places, [&](uintptr_t low, uintptr_t high) {
+           return low != high && high < low + dtype->size;
+         }) != places.end();
+}
+
 bool TensorView::is_plausible() const {
   const auto bad_extent = [](int64_t extent) { return extent < 0 || extent > kMostElements; };
   const auto bad_stride = [](int64_t step) {

@@ -38,6 +38,8 @@ struct TensorView {
   std::vector<uintptr_t> addresses() const;  // In row-major order.
   bool is_compact() const;
   bool is_aligned() const;
+  // Whether two elements share some of their bytes, but not all.
+  bool has_straddling_elements() const;
   // False for sizes that no program can make, which come from a corrupt descriptor.
   bool is_plausible() const;
   void add_traits(std::vector<std::string_view>& traits) const;

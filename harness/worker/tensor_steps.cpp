@@ -144,6 +144,9 @@ void write(Turn& turn) {
   if (last_only != 0) {
     written = {written.back()};
     values = {values.back()};
+  } else if (view.has_straddling_elements()) {
+    // Each store changes part of a neighbour, so the result depends on the library's order.
+    std::ranges::fill(values, kUnknown);
   }
   if (const auto what = difference(values, std::vector(values.size(), value))) {
     throw Violation{Kind::wrong_value, "wrong-values", "after `write`, " + *what};

@@ -78,6 +78,17 @@ def test_native_runtime_is_clean(tmp_path):
     tensorsan(tmp_path, "run", "native", "--seed", 1, "--programs", 8000).assert_clean()
 
 
+def test_a_write_to_elements_that_share_bytes_is_not_a_wrong_value(tmp_path):
+    program = write_program(
+        tmp_path,
+        "t0 = forge native shape=2x4 strides=1,1 code=uint bits=8",
+        "t1 = reinterpret t0 dtype=float32",
+        "write t1 to=all",
+    )
+    done = tensorsan(tmp_path, "replay", program, "--attempts", 1)
+    assert done.status == 0, done.stdout + done.stderr
+
+
 @pytest.mark.parametrize(
     ("library", "fault", "sanitizer", "kinds"),
     [

@@ -81,6 +81,11 @@ TEST(TensorViews, AddressesAndSpanAgreeWithBruteForce) {
         expected[i] += rest % view.shape[axis] * view.strides[axis];
       }
     }
+    bool straddles = false;
+    for (const uintptr_t low : expected) {
+      for (const uintptr_t high : expected) straddles |= low < high && high < low + 4;
+    }
+    ASSERT_EQ(view.has_straddling_elements(), straddles) << trial;
     ASSERT_EQ(view.addresses(), expected) << trial;
     ASSERT_EQ(view.span().begin, count == 0 ? view.address : std::ranges::min(expected)) << trial;
     ASSERT_EQ(view.span().end, count == 0 ? view.address : std::ranges::max(expected) + 4) << trial;
