@@ -4,10 +4,10 @@
 #include <ctime>
 #include <functional>
 
-#include "gemm/blas_backend.hpp"
-#include "gemm/cases.hpp"
-#include "gemm/trial.hpp"
-#include "support/format.hpp"
+#include "core/support/format.hpp"
+#include "worker/gemm/blas_backend.hpp"
+#include "worker/gemm/cases.hpp"
+#include "worker/gemm/trial.hpp"
 
 namespace tensorsan::gemm {
 namespace {

@@ -1,6 +1,6 @@
 # Parsing the standard library is a third of the build. Only clang builds use these, so GCC builds
 # and the linter still notice a missing include.
-if(NOT CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+if(CMAKE_DISABLE_PRECOMPILE_HEADERS OR NOT CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   return()
 endif()
 
@@ -16,7 +16,6 @@ function(tensorsan_precompile maker)
   endforeach()
 endfunction()
 
-tensorsan_precompile(tensorsan_program tensorsan_scenarios tensorsan_oracle tensorsan_schedule
-  tensorsan_runtimes tensorsan_worker tensorsan_cuda tensorsan_julia)
-tensorsan_precompile(tensorsan_supervisor tensorsan tensorsan_report tensorsan_export
-  tensorsan_hunt_driver tensorsan_unit_tests)
+tensorsan_precompile(tensorsan_core tensorsan_scenarios tensorsan_memory tensorsan_runtimes
+  tensorsan_worker)
+tensorsan_precompile(tensorsan_supervisor tensorsan tensorsan_unit_tests)

@@ -2,15 +2,15 @@
 #include <algorithm>
 #include <ctime>
 
+#include "core/program/descriptor.hpp"
+#include "core/program/descriptor_edits.hpp"
+#include "core/program/mutator.hpp"
+#include "core/program/repair.hpp"
+#include "core/support/strings.hpp"
 #include "fuzzers/target.hpp"
-#include "oracle/features.hpp"
-#include "program/descriptor.hpp"
-#include "program/descriptor_edits.hpp"
-#include "program/mutator.hpp"
-#include "program/repair.hpp"
 #include "scenarios/moves.hpp"
-#include "support/strings.hpp"
-#include "worker/runner.hpp"
+#include "worker/executor/runner.hpp"
+#include "worker/oracles/features.hpp"
 
 namespace tensorsan {
 namespace {
@@ -144,16 +144,17 @@ bool has_stalled(const Runtime& consumer, std::span<const Signature> avoided) {
 
 // A consumer that visits every element is within its rights, and would take all the time there is.
 // So tensors of many elements get a tenth of it, and none once the consumer has stalled on one.
-void run_within_budget(Stage& stage, const Program& program, std::span<const Signature> avoided) {
+void run_within_budget(WorkerState& state, const Program& program,
+                       std::span<const Signature> avoided) {
   constexpr std::clock_t kNegligible = CLOCKS_PER_SEC / 20;
   static std::clock_t resting_until = 0;
   if (!starts_with_forge(program) || !RawDescriptor(program.steps.front()).has_many_elements()) {
-    return run_program(stage, program, avoided, false);
+    return run_program(state, program, avoided, false);
   }
-  const Runtime* consumer = stage.find_runtime(program.steps.front().runtime);
+  const Runtime* consumer = state.find_runtime(program.steps.front().runtime);
   const std::clock_t start = std::clock();
   if (consumer == nullptr || start < resting_until || has_stalled(*consumer, avoided)) return;
-  run_program(stage, program, avoided, false);
+  run_program(state, program, avoided, false);
   const std::clock_t spent = std::clock() - start;
   if (spent > kNegligible) resting_until = start + 10 * spent;
 }

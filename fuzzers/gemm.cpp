@@ -1,15 +1,15 @@
 // One matrix product for each input.
 #include <algorithm>
 
+#include "core/gemm/plan.hpp"
+#include "core/program/printer.hpp"
+#include "core/program/product_operation.hpp"
 #include "fuzzers/target.hpp"
-#include "gemm/cases.hpp"
-#include "gemm/plan.hpp"
-#include "oracle/heap.hpp"
-#include "oracle/sanitizer.hpp"
-#include "program/printer.hpp"
-#include "program/product_operation.hpp"
-#include "worker/products.hpp"
-#include "worker/runner.hpp"
+#include "worker/executor/products.hpp"
+#include "worker/executor/runner.hpp"
+#include "worker/gemm/cases.hpp"
+#include "worker/memory/heap.hpp"
+#include "worker/memory/sanitizer.hpp"
 
 namespace tensorsan {
 namespace {
@@ -34,26 +34,26 @@ void cross_over(Program& program, const Program& other, Random& random) {
     gemm::cross_cases(program.steps[0], other.steps[0], random);
 }
 
-void run(Stage& stage, const Program& program, std::span<const Signature> avoided) {
+void run(WorkerState& state, const Program& program, std::span<const Signature> avoided) {
   if (!is_product(program)) return;
   static const bool counts_blocks = sanitizer::active() != Sanitizer::none;
   const int64_t blocks = counts_blocks ? heap::in_use() : 0;
-  ProductOutcome outcome = run_product(stage, program.steps[0], 0, avoided);
-  if (outcome.refusal.empty()) ++stage.progress->steps;
-  stage.outcome.failure = std::move(outcome.failure);
+  ProductOutcome outcome = run_product(state, program.steps[0], 0, avoided);
+  if (outcome.refusal.empty()) ++state.progress->steps;
+  state.outcome.failure = std::move(outcome.failure);
   const bool has_grown = counts_blocks && outcome.refusal.empty() && heap::in_use() > blocks;
   static uint64_t grown = 0;
-  if (!stage.outcome.failure && has_grown && ++grown % kMeasuredEvery == 0 &&
+  if (!state.outcome.failure && has_grown && ++grown % kMeasuredEvery == 0 &&
       std::ranges::none_of(avoided, &Signature::is_drift)) {
-    const uint64_t steps = stage.progress->steps;
-    run_program(stage, program, avoided, false);  // Its leak meter tells a leak from a cache.
-    stage.progress->steps = steps;
+    const uint64_t steps = state.progress->steps;
+    run_program(state, program, avoided, false);  // Its leak meter tells a leak from a cache.
+    state.progress->steps = steps;
   }
-  if (!stage.outcome.failure) return;
+  if (!state.outcome.failure) return;
   // An earlier call may have left the cause behind. In a fresh process, repeats stand in for it.
   Program repeated = program;
   repeated.steps[0].arguments[product::kCalls] = gemm::kFirstChangedCall;
-  stage.progress->set_input(to_text(repeated));
+  state.progress->set_input(to_text(repeated));
 }
 
 }  // namespace

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <vector>
 
-#include "protocol/progress.hpp"
-#include "support/files.hpp"
-#include "support/format.hpp"
+#include "core/messages/progress.hpp"
+#include "core/support/files.hpp"
+#include "core/support/format.hpp"
 
 namespace tensorsan {
 

@@ -3,8 +3,8 @@
 #include <span>
 #include <string>
 
+#include "core/support/random.hpp"
 #include "fuzzers/hooks.hpp"
-#include "support/random.hpp"
 
 namespace tensorsan {
 

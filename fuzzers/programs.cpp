@@ -1,9 +1,9 @@
 // Whole programs, mutated step by step.
 #include <algorithm>
 
+#include "core/program/mutator.hpp"
 #include "fuzzers/target.hpp"
-#include "oracle/features.hpp"
-#include "program/mutator.hpp"
+#include "worker/oracles/features.hpp"
 
 namespace tensorsan {
 namespace {

@@ -3,16 +3,16 @@
 #include <dlfcn.h>
 #include <unistd.h>
 
+#include "core/program/parser.hpp"
+#include "core/program/printer.hpp"
+#include "core/support/error.hpp"
+#include "core/support/format.hpp"
+#include "core/support/strings.hpp"
 #include "fuzzers/plain_engine.hpp"
 #include "fuzzers/target.hpp"
-#include "oracle/features.hpp"
-#include "program/parser.hpp"
-#include "program/printer.hpp"
 #include "scenarios/scenarios.hpp"
-#include "support/error.hpp"
-#include "support/format.hpp"
-#include "support/strings.hpp"
-#include "worker/runner.hpp"
+#include "worker/executor/runner.hpp"
+#include "worker/oracles/features.hpp"
 
 namespace tensorsan {
 namespace {
@@ -33,17 +33,17 @@ std::string_view text_of(const uint8_t* data, size_t size) {
 
 class Session {
  public:
-  Session(Stage& stage, Job job, bool is_supervised)
-      : stage_(stage),
+  Session(WorkerState& state, Job job, bool is_supervised)
+      : state_(state),
         target_(find_target(job.fuzz_target)),
         job_(std::move(job)),
         is_supervised_(is_supervised) {
-    for (const auto& runtime : stage.runtimes) mix_.runtimes.push_back(runtime->info);
-    for (const auto& backend : stage.backends) mix_.runtimes.push_back(backend->info);
+    for (const auto& runtime : state.runtimes) mix_.runtimes.push_back(runtime->info);
+    for (const auto& backend : state.backends) mix_.runtimes.push_back(backend->info);
     mix_.favoured = job_.favoured;
     for (const RuntimeInfo& runtime : mix_.runtimes) {
       if (job_.favoured.empty() && !runtime.library.empty() &&
-          (runtime.can("from_dlpack") || !stage.backends.empty())) {
+          (runtime.can("from_dlpack") || !state.backends.empty())) {
         mix_.favoured.push_back(runtime.name);
       }
     }
@@ -62,18 +62,18 @@ class Session {
     if (input != text_) remember(read(input));
     const Program& program = program_;
     if (program.steps.empty()) return kKeepOutOfCorpus;
-    stage_.progress->set_input(text_);
-    stage_.progress->program = job_.first++;
-    stage_.progress->digest += stable_hash(input);
+    state_.progress->set_input(text_);
+    state_.progress->program = job_.first++;
+    state_.progress->digest += stable_hash(input);
     target_.note_features(program);
     if (target_.run != nullptr) {
-      target_.run(stage_, program, job_.avoided);
+      target_.run(state_, program, job_.avoided);
     } else {
-      run_program(stage_, program, job_.avoided, false);
+      run_program(state_, program, job_.avoided, false);
     }
-    const bool failed = stage_.outcome.failure.has_value();
+    const bool failed = state_.outcome.failure.has_value();
     if (is_supervised_ && (failed || --job_.count == 0)) await_next_job();
-    if (!is_supervised_ && failed) abort_with(*stage_.outcome.failure, program);
+    if (!is_supervised_ && failed) abort_with(*state_.outcome.failure, program);
     return failed ? kKeepOutOfCorpus : 0;
   }
 
@@ -137,8 +137,8 @@ class Session {
   }
 
   void await_next_job() {
-    stage_.report();
-    const auto line = stage_.supervisor.receive();
+    state_.report();
+    const auto line = state_.supervisor.receive();
     if (!line) _exit(0);
     job_ = decode_job(*line);
   }
@@ -149,7 +149,7 @@ class Session {
     std::abort();
   }
 
-  Stage& stage_;
+  WorkerState& state_;
   const FuzzTarget& target_;
   Job job_;
   const bool is_supervised_;
@@ -191,8 +191,8 @@ std::vector<std::string> engine_arguments(const Job& job) {
 
 }  // namespace
 
-void fuzz_for_supervisor(Stage& stage, const Job& job) {
-  session = new Session(stage, job, true);
+void fuzz_for_supervisor(WorkerState& state, const Job& job) {
+  session = new Session(state, job, true);
   std::vector<std::string> arguments = engine_arguments(job);
   std::vector<char*> pointers;
   pointers.reserve(arguments.size() + 1);
@@ -206,11 +206,11 @@ void fuzz_for_supervisor(Stage& stage, const Job& job) {
   throw std::runtime_error("the fuzzing engine stopped");
 }
 
-const FuzzHooks* fuzz_standalone(Stage& stage, std::string_view target) {
+const FuzzHooks* fuzz_standalone(WorkerState& state, std::string_view target) {
   Job job;
   job.fuzz_target = target;
-  stage.progress = std::make_shared<Progress>();
-  session = new Session(stage, job, false);
+  state.progress = std::make_shared<Progress>();
+  session = new Session(state, job, false);
   return &kHooks;
 }
 

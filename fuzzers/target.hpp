@@ -2,12 +2,12 @@
 
 #include <span>
 
-#include "program/generator.hpp"
-#include "protocol/failure.hpp"
+#include "core/messages/failure.hpp"
+#include "core/program/generator.hpp"
 
 namespace tensorsan {
 
-class Stage;
+class WorkerState;
 
 // A libFuzzer target. Its inputs are programs, as text, so any of them can be read and replayed.
 struct FuzzTarget {
@@ -20,7 +20,7 @@ struct FuzzTarget {
   // Notes the features of the input itself. Those of its outcome are noted as it runs.
   void (*note_features)(const Program&);
   // Null for run_program.
-  void (*run)(Stage&, const Program&, std::span<const Signature> avoided) = nullptr;
+  void (*run)(WorkerState&, const Program&, std::span<const Signature> avoided) = nullptr;
 };
 
 extern const FuzzTarget kDescriptorsTarget;

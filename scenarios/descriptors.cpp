@@ -1,5 +1,5 @@
-#include "program/descriptor.hpp"
-#include "program/descriptor_edits.hpp"
+#include "core/program/descriptor.hpp"
+#include "core/program/descriptor_edits.hpp"
 #include "scenarios/moves.hpp"
 
 namespace tensorsan::moves {

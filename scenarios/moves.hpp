@@ -1,6 +1,6 @@
 #pragma once
 
-#include "program/draft.hpp"
+#include "core/program/draft.hpp"
 
 // The families of moves that scenarios.cpp mixes.
 namespace tensorsan::moves {

@@ -3,7 +3,7 @@
 #include <span>
 #include <string_view>
 
-#include "program/generator.hpp"
+#include "core/program/generator.hpp"
 
 namespace tensorsan {
 

@@ -1,4 +1,4 @@
-#include "program/quirk.hpp"
+#include "core/program/quirk.hpp"
 #include "scenarios/moves.hpp"
 
 namespace tensorsan::moves {

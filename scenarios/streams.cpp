@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "program/device_operations.hpp"
+#include "core/program/device_operations.hpp"
 #include "scenarios/moves.hpp"
 
 namespace tensorsan {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "program/generator.hpp"
+#include "core/program/generator.hpp"
 
 namespace tensorsan {
 

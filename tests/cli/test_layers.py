@@ -1,33 +1,52 @@
-"""Includes point one way."""
+"""A file's folder says which process it runs in, and includes point one way."""
 
 import graphlib
 import re
 from collections import defaultdict
 
+import pytest
+
 from driver import ROOT
+
+MAY_INCLUDE = {
+    "core": {"core"},
+    "scenarios": {"core", "scenarios"},
+    "supervisor": {"core", "scenarios", "supervisor"},
+    "worker": {"core", "scenarios", "worker", "fuzzers"},
+    "fuzzers": {"core", "scenarios", "worker", "fuzzers"},
+}
 
 
 def part_of(path):
-    folders = path.removeprefix("harness/").split("/")[:-1]
-    return "/".join(folders[:2]) if folders[0] == "hunt" else folders[0]
+    """Such as ("worker", "memory"), or ("scenarios",)."""
+    folders = tuple(path.removeprefix("harness/").split("/")[:-1])
+    return folders[:1] if folders[0] in ("scenarios", "fuzzers") else folders[:2]
 
 
-def uses():
-    graph = defaultdict(set)
+def includes():
     for folder in ("harness", "scenarios", "fuzzers"):
         for source in (ROOT / folder).rglob("*.[ch]pp"):
-            part = part_of(str(source.relative_to(ROOT)))
-            included = re.findall(r'^#include "(.+/.+)"', source.read_text(), re.M)
-            graph[part] |= set(map(part_of, included)) - {part}
-    return graph
+            path = str(source.relative_to(ROOT))
+            for included in re.findall(r'^#include "(.+/.+)"', source.read_text(), re.M):
+                if not included.startswith("tensorsan/"):
+                    yield path, included
+
+
+def test_the_harness_has_one_folder_for_each_side():
+    folders = {path.name for path in (ROOT / "harness").iterdir() if path.is_dir()}
+    assert folders == {"core", "supervisor", "worker", "python"}
+
+
+@pytest.mark.parametrize("side", MAY_INCLUDE)
+def test_a_side_includes_only_what_runs_in_its_process(side):
+    own = [pair for pair in includes() if part_of(pair[0])[0] == side]
+    assert own
+    assert [pair for pair in own if part_of(pair[1])[0] not in MAY_INCLUDE[side]] == []
 
 
 def test_no_two_parts_need_each_other():
-    order = list(graphlib.TopologicalSorter(uses()).static_order())
-    assert order.index("program") < order.index("supervisor") < order.index("cli")
-
-
-def test_the_supervisor_never_includes_what_runs_tested_code():
-    graph = uses()
-    for part in ("cli", "report", "supervisor", "export", "hunt/driver"):
-        assert not graph[part] & {"worker", "runtimes", "server", "fuzzers", "julia", "cuda"}, part
+    graph = defaultdict(set)
+    for source, included in includes():
+        graph[part_of(source)] |= {part_of(included)} - {part_of(source)}
+    order = list(graphlib.TopologicalSorter(graph).static_order())
+    assert order.index(("core", "program")) < order.index(("supervisor", "cli"))

@@ -6,16 +6,16 @@
 #include <fstream>
 #include <iostream>
 
-#include "hunt/journal/journal.hpp"
-#include "program/parser.hpp"
-#include "program/printer.hpp"
-#include "report/baseline.hpp"
-#include "report/formats.hpp"
-#include "report/json.hpp"
-#include "report/loader.hpp"
-#include "report/store.hpp"
-#include "supervisor/log_parser.hpp"
-#include "support/error.hpp"
+#include "core/messages/journal.hpp"
+#include "core/program/parser.hpp"
+#include "core/program/printer.hpp"
+#include "core/support/error.hpp"
+#include "supervisor/processes/log_parser.hpp"
+#include "supervisor/report/baseline.hpp"
+#include "supervisor/report/formats.hpp"
+#include "supervisor/report/json.hpp"
+#include "supervisor/report/loader.hpp"
+#include "supervisor/report/store.hpp"
 
 namespace tensorsan {
 namespace {

@@ -1,21 +1,21 @@
-#include "program/descriptor.hpp"
+#include "core/program/descriptor.hpp"
 
 #include <gtest/gtest.h>
 
 #include <set>
 
+#include "core/program/descriptor_edits.hpp"
+#include "core/program/minimizer.hpp"
+#include "core/program/printer.hpp"
+#include "core/support/error.hpp"
+#include "core/support/format.hpp"
+#include "core/support/strings.hpp"
 #include "faults.hpp"
-#include "oracle/forgery.hpp"
-#include "oracle/memory_ration.hpp"
-#include "oracle/shadow.hpp"
-#include "program/descriptor_edits.hpp"
-#include "program/minimizer.hpp"
-#include "program/printer.hpp"
 #include "programs.hpp"
-#include "supervisor/size_cost.hpp"
-#include "support/error.hpp"
-#include "support/format.hpp"
-#include "support/strings.hpp"
+#include "supervisor/findings/size_cost.hpp"
+#include "worker/memory/allocation_cap.hpp"
+#include "worker/memory/forgery.hpp"
+#include "worker/memory/shadow.hpp"
 
 namespace tensorsan {
 namespace {
@@ -150,12 +150,12 @@ TEST(Forgery, ElementsFarApartAreShadowedAndGuarded) {
   expect_fault(poke, forgery.memory().end);
 }
 
-TEST(MemoryRation, RefusesGibibytesOnlyWhileItLives) {
+TEST(AllocationCap, RefusesGibibytesOnlyWhileItLives) {
   const auto take = [] { return GuardedBlock(size_t{2} << 30, "data").address(); };
   {
-    const MemoryRation ration;
+    const AllocationCap ration;
     EXPECT_THROW(take(), std::bad_alloc);
-    EXPECT_THROW(MemoryRation(), std::bad_alloc);
+    EXPECT_THROW(AllocationCap(), std::bad_alloc);
   }
   EXPECT_NO_THROW(take());
 }

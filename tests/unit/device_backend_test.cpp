@@ -1,9 +1,9 @@
-#include "cuda/device_backend.hpp"
+#include "worker/runtimes/cuda/device_backend.hpp"
 
 #include <gtest/gtest.h>
 
-#include "gemm/trial.hpp"
 #include "programs.hpp"
+#include "worker/gemm/trial.hpp"
 
 namespace tensorsan {
 namespace {

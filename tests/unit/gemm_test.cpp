@@ -2,11 +2,11 @@
 
 #include <set>
 
-#include "gemm/cases.hpp"
-#include "gemm/trial.hpp"
-#include "oracle/values.hpp"
-#include "program/printer.hpp"
+#include "core/program/printer.hpp"
+#include "core/values/values.hpp"
 #include "tests/unit/programs.hpp"
+#include "worker/gemm/cases.hpp"
+#include "worker/gemm/trial.hpp"
 
 namespace tensorsan::gemm {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "program/printer.hpp"
+#include "core/program/printer.hpp"
 #include "programs.hpp"
 
 namespace tensorsan {

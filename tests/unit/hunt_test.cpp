@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "hunt/driver/reduce.hpp"
-#include "support/random.hpp"
-#include "support/strings.hpp"
+#include "core/support/random.hpp"
+#include "core/support/strings.hpp"
+#include "supervisor/hunt/reduce.hpp"
 
 namespace tensorsan::hunt {
 namespace {

@@ -5,9 +5,9 @@
 #include <algorithm>
 
 #include "faults.hpp"
-#include "oracle/guarded_memory.hpp"
-#include "oracle/leak_meter.hpp"
-#include "oracle/shadow.hpp"
+#include "worker/memory/guarded_memory.hpp"
+#include "worker/memory/shadow.hpp"
+#include "worker/oracles/leak_meter.hpp"
 
 namespace tensorsan {
 namespace {

@@ -1,11 +1,11 @@
-#include "program/minimizer.hpp"
+#include "core/program/minimizer.hpp"
 
 #include <gtest/gtest.h>
 
 #include <algorithm>
 #include <set>
 
-#include "program/printer.hpp"
+#include "core/program/printer.hpp"
 #include "programs.hpp"
 
 namespace tensorsan {

@@ -1,11 +1,11 @@
-#include "program/mutator.hpp"
+#include "core/program/mutator.hpp"
 
 #include <gtest/gtest.h>
 
 #include <set>
 
-#include "program/descriptor.hpp"
-#include "program/printer.hpp"
+#include "core/program/descriptor.hpp"
+#include "core/program/printer.hpp"
 #include "programs.hpp"
 
 namespace tensorsan {

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "program/parser.hpp"
+#include "core/program/parser.hpp"
 #include "scenarios/scenarios.hpp"
 
 namespace tensorsan {

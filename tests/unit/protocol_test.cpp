@@ -1,8 +1,8 @@
 #include <gtest/gtest.h>
 
-#include "protocol/messages.hpp"
-#include "support/error.hpp"
-#include "support/strings.hpp"
+#include "core/messages/messages.hpp"
+#include "core/support/error.hpp"
+#include "core/support/strings.hpp"
 
 namespace tensorsan {
 namespace {

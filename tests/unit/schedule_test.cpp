@@ -5,8 +5,8 @@
 #include <thread>
 
 #include "programs.hpp"
-#include "schedule/conductor.hpp"
-#include "schedule/step_order.hpp"
+#include "worker/schedule/conductor.hpp"
+#include "worker/schedule/step_order.hpp"
 
 namespace tensorsan {
 namespace {

@@ -1,10 +1,10 @@
 #include <gtest/gtest.h>
 #include <unistd.h>
 
-#include "supervisor/growth.hpp"
-#include "supervisor/rota.hpp"
-#include "support/files.hpp"
-#include "support/random.hpp"
+#include "core/support/files.hpp"
+#include "core/support/random.hpp"
+#include "supervisor/campaigns/soak_scheduler.hpp"
+#include "supervisor/processes/growth.hpp"
 
 namespace tensorsan {
 namespace {

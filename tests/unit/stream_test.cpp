@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "cuda/gpu.hpp"
-#include "cuda/stream_model.hpp"
-#include "supervisor/log_parser.hpp"
-#include "support/random.hpp"
+#include "core/support/random.hpp"
+#include "supervisor/processes/log_parser.hpp"
+#include "worker/runtimes/cuda/gpu.hpp"
+#include "worker/runtimes/cuda/stream_model.hpp"
 
 namespace tensorsan {
 namespace {

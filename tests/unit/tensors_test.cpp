@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "oracle/values.hpp"
-#include "oracle/view_rules.hpp"
+#include "core/values/values.hpp"
+#include "core/values/view_rules.hpp"
 #include "programs.hpp"
 
 namespace tensorsan {

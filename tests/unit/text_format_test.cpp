@@ -3,11 +3,11 @@
 
 #include <algorithm>
 
-#include "program/printer.hpp"
+#include "core/program/printer.hpp"
+#include "core/support/error.hpp"
+#include "core/support/files.hpp"
+#include "core/support/format.hpp"
 #include "programs.hpp"
-#include "support/error.hpp"
-#include "support/files.hpp"
-#include "support/format.hpp"
 
 namespace tensorsan {
 namespace {

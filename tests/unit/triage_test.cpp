@@ -1,8 +1,8 @@
 #include <gtest/gtest.h>
 
-#include "supervisor/known_bugs.hpp"
-#include "supervisor/log_parser.hpp"
-#include "support/format.hpp"
+#include "core/support/format.hpp"
+#include "supervisor/findings/known_bugs.hpp"
+#include "supervisor/processes/log_parser.hpp"
 
 namespace tensorsan {
 namespace {

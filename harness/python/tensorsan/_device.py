@@ -20,7 +20,7 @@ _WARM_COUNTS = (1, 2, 7, 64, 1024)
 
 is_wanted = False
 # Once it is open: the methods of cuda/device.hpp, on (address, count, stride) triples, and
-# `export` and `take` for capsules. worker/device.cpp makes them.
+# `export` and `take` for capsules. executor/device.cpp makes them.
 device = SimpleNamespace()
 _to_warm_up: list[DeviceAdapter] = []
 _is_simulated = False

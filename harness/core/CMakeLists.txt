@@ -1,0 +1,4 @@
+tensorsan_part(core TREES "${CMAKE_CURRENT_SOURCE_DIR}")
+# These are mostly a library's templates, which take a minute to compile with checks.
+set_source_files_properties(support/format.cpp messages/messages.cpp messages/journal.cpp PROPERTIES
+  COMPILE_OPTIONS "-O1;-fno-sanitize=undefined")

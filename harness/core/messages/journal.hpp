@@ -1,0 +1,86 @@
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/messages/failure.hpp"
+
+// What a hunt and the processes of the hunted command say to each other. They use files in one
+// folder, because a program may close any descriptor that it did not open.
+namespace tensorsan::hunt {
+
+inline constexpr const char* kFolderVariable = "TENSORSAN_HUNT";
+inline constexpr const char* kPlanFile = "/plan";
+inline constexpr const char* kJournalFile = "/journal";
+inline constexpr const char* kCountersFile = "/counters";
+
+enum class Action { collect_young, collect_middle, collect_all, jitter, julia_collector };
+inline constexpr std::array<std::string_view, 5> kActionNames = {
+    "collect-young", "collect-middle", "collect-all", "jitter", "julia-collector"};
+
+// One piece of injected stress. A collection is placed by the program's own line, so it lands in
+// the same place whatever the other lines do. Timing cannot be placed: it is one event for the run.
+struct Event {
+  Action action = Action::jitter;
+  std::string line = {};  // "file:number", without the folder
+  uint64_t point = 0;     // Counts the chances to collect on that line, from 1.
+
+  bool operator==(const Event&) const = default;
+};
+
+struct Plan {
+  uint64_t seed = 0;
+  bool is_thorough = false;                       // May spend more of the run on collections.
+  std::optional<std::vector<Event>> events = {};  // If given, these and no others.
+  bool stops_in_debugger = false;
+
+  // For the actions that last the whole run.
+  bool includes(Action action) const;
+};
+
+// Shared memory, so that the counts of a process that is killed or calls _exit are kept.
+struct Counters {
+  std::atomic<uint64_t> processes;
+  std::atomic<uint64_t> exchanges;
+  std::atomic<uint64_t> pauses;
+  std::atomic<uint64_t> julia_collections;
+  // In nanoseconds.
+  std::atomic<int64_t> first_exchange;
+  std::atomic<int64_t> in_full_collections;
+  std::atomic<int64_t> in_other_collections;
+  std::atomic<int64_t> in_pauses;
+};
+// Null if the file cannot be mapped.
+Counters* map_counters(const std::string& folder);
+
+// One line of the journal.
+struct Record {
+  std::optional<Event> event = {};
+  // A process may write its failure again with more detail, until it says that it is done.
+  std::optional<Failure> failure = {};
+  bool is_done = false;
+  std::map<std::string, std::string> notes = {};  // By "library:topic".
+  std::map<std::string, std::string> versions = {};
+  int process = 0;
+};
+
+// What `tensorsan replay` needs to run a hunted command again.
+struct Recipe {
+  std::vector<std::string> command;
+  std::string directory;
+  std::string sanitizer;
+  Plan plan = {};
+};
+inline constexpr int kRecipeFormat = 1;
+
+std::string encode(const Plan& plan);
+std::string encode(const Record& record);
+std::string encode(const Recipe& recipe, const std::string& summary);
+Plan decode_plan(const std::string& json);
+std::optional<Record> decode_record(std::string_view line);  // Nothing if it is damaged.
+Recipe decode_recipe(const std::string& json);               // Throws InputError.
+
+}  // namespace tensorsan::hunt

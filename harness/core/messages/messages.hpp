@@ -1,0 +1,69 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/messages/failure.hpp"
+#include "core/program/runtime_info.hpp"
+
+// What the supervisor and its workers say to each other: one JSON object a line. An outcome's
+// tallies follow its object as plain text, since as JSON they took a tenth of a search's time.
+namespace tensorsan {
+
+// Sent while the interpreter starts: any number with a `status`, then one without.
+struct Hello {
+  std::string status;
+  std::string error;
+  std::string sanitizer;
+  std::map<std::string, std::string> versions;
+  std::map<std::string, std::string> skipped;  // Runtime to reason.
+  std::map<std::string, std::string> loaded;   // Runtime to the `with` line that loads it.
+  std::vector<RuntimeInfo> runtimes;
+  std::string kernels;                       // The family that a GEMM back end really uses,
+  std::vector<std::string> kernel_families;  // and all that it could be told to use here.
+};
+
+// One program; or, if `program` is empty, a batch to generate or to fuzz.
+struct Job {
+  std::string program;
+  bool with_history = false;
+
+  uint64_t seed = 0;
+  uint64_t first = 0;
+  uint64_t count = 0;
+  std::vector<std::string> scenarios;
+  std::vector<std::string> favoured;
+  std::string scheduler;
+  int longest = 0;
+  std::vector<Signature> avoided;
+
+  std::string fuzz_target;
+  std::vector<std::string> corpus;  // Folders. New inputs go to the first.
+};
+
+struct Tally {
+  uint64_t worked = 0;
+  uint64_t refused = 0;
+};
+
+// Ends a job. A batch stops at its first failure; Progress says how far it got.
+struct Outcome {
+  std::optional<Failure> failure;
+  bool spent = false;   // The worker can take no more jobs.
+  std::string refusal;  // Why the first step that did not run was refused or skipped.
+  std::string verdict;  // From a `probe` step: "pass", "note" or "n/a", a colon and the reason.
+  std::string error;    // tensorsan itself failed.
+  std::map<std::string, std::string> notes;
+  std::map<std::string, Tally> tallies;  // By "runtime:action".
+};
+
+std::string encode(const Hello& hello);
+std::string encode(const Job& job);
+std::string encode(const Outcome& outcome);
+Hello decode_hello(const std::string& line);
+Job decode_job(const std::string& line);
+Outcome decode_outcome(const std::string& line);
+
+}  // namespace tensorsan

@@ -1,8 +1,0 @@
-add_library(tensorsan_deepbind MODULE deepbind.cpp)
-target_link_libraries(tensorsan_deepbind PRIVATE tensorsan_schedule)
-set_target_properties(tensorsan_deepbind PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${TENSORSAN_LIB_DIR}")
-add_dependencies(tensorsan tensorsan_deepbind)
-
-add_library(tensorsan_julia STATIC code_memory.cpp embedding.cpp runtime.cpp)
-target_link_libraries(tensorsan_julia PUBLIC tensorsan_runtimes)
-target_link_libraries(tensorsan_worker PRIVATE tensorsan_julia)

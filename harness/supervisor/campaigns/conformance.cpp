@@ -1,0 +1,134 @@
+#include "supervisor/campaigns/conformance.hpp"
+
+#include <algorithm>
+
+#include "core/program/parser.hpp"
+#include "core/support/error.hpp"
+#include "core/support/format.hpp"
+#include "core/support/strings.hpp"
+#include "supervisor/campaigns/rules.hpp"
+
+namespace tensorsan {
+namespace {
+
+// A rule's verdict is the last of these that any of its programs earns.
+constexpr std::string_view kVerdicts[] = {"n/a", "pass", "note", "fail"};
+// After this many, the remaining rules are not run: each hang costs seconds.
+constexpr size_t kMostHangs = 2;
+// A leak in every exchange is a finding, but breaks only the rules on letting go.
+constexpr int kReleaseRules[] = {4, 9, 15, 22, 76, 78, 80};
+
+// For a library that takes no float32: the first type that it does take stands in.
+struct Subject {
+  const RuntimeInfo& runtime;
+  std::string dtype = "float32";
+};
+
+Program program_of(std::string_view steps, const Subject& subject) {
+  std::string listing = "tensorsan 1\n";
+  for (const std::string_view piece : split(steps, ";")) {
+    std::string step(trim(piece));
+    const bool creates = step.find(" = create ") != step.npos || step.starts_with("t0 = ARRAY");
+    if (creates && step.find("dtype=") == step.npos) step += " dtype=" + subject.dtype;
+    if (const std::string_view array = "t0 = ARRAY"; step.starts_with(array)) {
+      const std::string settings = step.substr(array.size());
+      step = subject.runtime.can("create")
+                 ? "t0 = create LIB" + settings
+                 : "t99 = create native" + settings + "\nt0 = share t99 to=LIB\ndrop t99";
+    }
+    if (const size_t at = step.find("LIB"); at != step.npos)
+      step.replace(at, 3, subject.runtime.name);
+    listing += step + "\n";
+  }
+  return parse_program(listing + "end");
+}
+
+int set_up_steps(const RuleCase& tried, const RuntimeInfo& tested) {
+  const bool imports_array = tried.steps.starts_with("t0 = ARRAY") && !tested.can("create");
+  return imports_array ? 2 : tried.set_up_steps;
+}
+
+RuleResult judge(const Rule& rule, const RuleCase& tried, const Result& result) {
+  RuleResult judged = {rule.number, std::string(rule.summary), "pass"};
+  const std::string& refusal = result.refusal;
+  if (!refusal.empty()) {
+    const bool was_skipped = refusal.find("was refused") == std::string::npos;
+    const bool is_buffer_error = refusal.find("BufferError") != std::string::npos;
+    if (was_skipped || tried.if_refused == IfRefused::not_applicable) {
+      judged.verdict = "n/a";
+    } else if (tried.if_refused == IfRefused::note ||
+               (tried.if_refused == IfRefused::pass_if_buffer_error && !is_buffer_error)) {
+      judged.verdict = "note";
+    }
+    if (judged.verdict != "pass") judged.detail = refusal;
+  } else if (const size_t colon = result.verdict.find(':'); colon != std::string::npos) {
+    judged.verdict = result.verdict.substr(0, colon);
+    judged.detail = result.verdict.substr(colon + 1);
+  }
+  return judged;
+}
+
+Subject find_subject(Worker& worker, const RuntimeInfo& tested) {
+  std::string refusal;
+  for (const DType& dtype : all_dtypes()) {
+    if (!dtype.dlpack) continue;
+    const Subject subject = {tested, std::string(dtype.name)};
+    for (const char* steps : {"t0 = create native shape=2x3; t1 = share t0 to=LIB",
+                              "t0 = create native shape=4; t1 = share t0 to=LIB",
+                              "t0 = ARRAY shape=4; t1 = export t0"}) {
+      const Result result = worker.run(program_of(steps, subject));
+      if (result.failure || result.refusal.empty()) return subject;
+      if (refusal.find("was refused") == std::string::npos) refusal = result.refusal;
+    }
+  }
+  throw InputError(text("{} neither imports nor exports any tensor through DLPack: {}", tested.name,
+                        printable(refusal)));
+}
+
+}  // namespace
+
+void check_rules(Zygote& zygote, const RuntimeInfo& tested, Search& search, Summary& summary) {
+  Worker worker(zygote);
+  worker.patience = {1, 1.5};
+  const Subject subject = find_subject(worker, tested);
+  const Stopwatch clock;
+  size_t hangs = 0;
+  for (const Rule& rule : all_rules()) {
+    RuleResult worst = {rule.number, std::string(rule.summary), "n/a",
+                        std::string(rule.why_untested)};
+    for (const RuleCase& tried : rule.cases) {
+      if (hangs >= kMostHangs || search.is_stopping()) {
+        if (worst.verdict == "n/a") worst.detail = "not run: the check was cut short";
+        break;
+      }
+      const Program program = program_of(tried.steps, subject);
+      const Result result = worker.run(program);
+      if (result.was_cut_short) continue;
+      ++summary.programs;
+      summary.steps += result.steps;
+      for (const auto& note : result.notes) summary.notes.insert(note);
+      RuleResult judged = judge(rule, tried, result);
+      if (const auto& failure = result.failure) {
+        hangs += failure->kind == Kind::deadlock ? 1 : 0;
+        const std::string id = search.adopt({*failure, program, {}, clock.seconds()});
+        const bool is_confirmed = summary.has_finding(id);
+        if (!failure->signature.is_drift() || contains(kReleaseRules, rule.number)) {
+          judged = {rule.number, judged.summary, is_confirmed ? "fail" : "note", failure->title,
+                    id};
+        }
+        if (failure->step >= 0 && failure->step < set_up_steps(tried, tested)) {
+          judged.verdict = "n/a";
+          judged.detail = "its set-up failed";
+        }
+      }
+      const auto rank = [](const RuleResult& one) {
+        return std::ranges::find(kVerdicts, one.verdict);
+      };
+      const bool explains_better = worst.verdict == "n/a" && worst.detail.empty();
+      if (rank(judged) > rank(worst) || explains_better) worst = std::move(judged);
+    }
+    summary.rules.push_back(std::move(worst));
+  }
+}
+
+}  // namespace tensorsan

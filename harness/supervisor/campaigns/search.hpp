@@ -1,0 +1,94 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+
+#include "core/program/generator.hpp"
+#include "core/support/clock.hpp"
+#include "supervisor/findings/finding.hpp"
+#include "supervisor/processes/worker.hpp"
+
+namespace tensorsan {
+
+struct SearchPlan {
+  Mix mix;
+  uint64_t seed = 0;
+  std::optional<double> seconds = {};
+  std::optional<uint64_t> programs = {};
+  int jobs = 1;
+  bool fail_fast = false;
+  double minimize_seconds = 20;
+  uint64_t batch_size = 16;
+  // If set, libFuzzer makes the programs instead, and keeps the telling ones in `corpus[0]`.
+  std::string fuzz_target = {};
+  std::vector<std::string> corpus = {};
+};
+
+// Calls come one at a time.
+class SearchObserver {
+ public:
+  virtual ~SearchObserver() = default;
+  virtual void on_progress(const Summary& summary) = 0;
+  virtual void on_finding(const Summary& summary, const Finding& finding) = 0;
+};
+
+// Runs generated programs on several workers, and triages what fails.
+//
+// The result does not depend on the number of workers: programs come in numbered batches, failures
+// are triaged in that order, and a batch steers around the crashes of batches well before it only.
+// That does not hold for fuzzing, where the workers feed one another's corpus.
+class Search {
+ public:
+  Search(Zygote& zygote, SearchPlan plan, Summary& summary, SearchObserver& observer);
+
+  // Triages a failure that was met elsewhere, before run(). Returns its finding's id.
+  std::string adopt(const Candidate& candidate);
+  bool is_stopping() const { return stopping_ || is_interrupted(); }
+  void run();
+
+ private:
+  struct Crash {
+    uint64_t batch;
+    Signature signature;
+  };
+
+  void work();
+  void run_batch(Worker& worker, Job job, std::vector<Candidate>& met,
+                 std::vector<Signature>& fatal);
+  std::optional<Job> next_batch();
+  void finish_batch(uint64_t batch, std::vector<Candidate> met,
+                    const std::vector<Signature>& fatal);
+  void triage_next(std::unique_lock<std::mutex>& locked);
+  const Finding* explanation_of(const Signature& signature) const;
+  std::string record(Finding finding, const Signature& met_as);
+  void avoid(uint64_t batch, Signature signature);
+  void steer_round(const Signature& minimal);
+  double seconds() const { return earlier_seconds_ + clock_.seconds(); }
+  bool is_out_of_time() const;
+  bool has_batches_left() const;
+
+  Zygote& zygote_;
+  const SearchPlan plan_;
+  Summary& summary_;
+  SearchObserver& observer_;
+  const double earlier_seconds_ = summary_.seconds;  // Of other searches with this summary.
+  Stopwatch clock_;
+  std::optional<double> deadline_;
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  uint64_t next_batch_ = 0;
+  uint64_t batches_settled_ = 0;  // Every batch before this one is done, and in `queue_`.
+  std::map<uint64_t, std::pair<std::vector<Candidate>, std::vector<Signature>>> done_early_;
+  std::deque<Candidate> queue_;
+  std::vector<Crash> crashes_;
+  std::vector<std::pair<Signature, std::string>> explained_;  // With the finding's id.
+  std::map<std::string, int> failed_confirmations_;
+  bool is_triaging_ = false;
+  std::atomic<bool> stopping_ = false;
+  int working_ = 0;
+  std::exception_ptr error_;
+};
+
+}  // namespace tensorsan

@@ -1,0 +1,49 @@
+#include "core/program/parser.hpp"
+#include "core/support/error.hpp"
+#include "core/support/format.hpp"
+#include "supervisor/cli/commands.hpp"
+#include "supervisor/export/exporter.hpp"
+#include "supervisor/findings/triage.hpp"
+#include "supervisor/report/terminal.hpp"
+
+namespace tensorsan {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Each run of a script imports its libraries anew, which takes seconds.
+constexpr int kScriptAttempts = 3;
+
+// The suffix keeps a script from hiding the module that it imports, or replacing an adapter.
+fs::path stem_for(const fs::path& file, const std::string& out) {
+  const fs::path folder = out.empty() ? file.parent_path() : fs::path(out);
+  std::error_code error;
+  if (!out.empty()) fs::create_directories(folder, error);
+  if (error) throw InputError(text("cannot create {}: {}", out, error.message()));
+  return folder / (file.stem().string() + "_repro");
+}
+
+}  // namespace
+
+Status export_command(const Options& options) {
+  const std::string& file = options.operands[0];
+  const Program program = load_program(file);
+  const auto zygote = start_for(program, options, options.python());
+  const Finding finding = measure(*zygote, program, options.attempts.value_or(kAttempts));
+  if (is_interrupted()) throw InputError("interrupted");
+  if (finding.reproduced == 0) {
+    throw InputError(text("{} does not fail here, so there is nothing to export", file));
+  }
+  const fs::path stem = stem_for(file, options.out);
+  terminal::print_finding(finding, {});
+  const exporting::Export done =
+      exporting::export_script(*zygote, finding, stem, options.attempts.value_or(kScriptAttempts));
+  const std::string report = stem.string() + ".md";
+  write_atomically(report, exporting::bug_report(finding, zygote->hello, done));
+  terminal::print("\n" + exporting::verdict(done));
+  if (done.script) terminal::print("script: " + done.path.string());
+  terminal::print("report: " + report);
+  return Status::clean;
+}
+
+}  // namespace tensorsan

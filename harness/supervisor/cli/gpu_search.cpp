@@ -1,0 +1,92 @@
+#include "supervisor/cli/gpu_search.hpp"
+
+#include "core/program/device_operations.hpp"
+#include "core/support/error.hpp"
+#include "core/support/format.hpp"
+#include "core/support/strings.hpp"
+#include "scenarios/scenarios.hpp"
+#include "scenarios/streams.hpp"
+#include "supervisor/processes/gpu.hpp"
+#include "supervisor/report/terminal.hpp"
+
+namespace tensorsan {
+namespace {
+
+constexpr int kGpuGetsOneIn = 5;
+// Each failing try costs a start of CUDA if it ends its worker.
+constexpr double kMinimizeSeconds = 60;
+
+void plan_for_gpu(SearchPlan& plan) {
+  // Processes take turns on a GPU, so one's stall would hold up another's work too.
+  plan.jobs = 1;
+  plan.minimize_seconds = kMinimizeSeconds;
+  plan.mix.scenarios = {find_scenario(kStreamsScenario)};
+}
+
+Setup shipped_only(const Setup& setup, bool with_compute_sanitizer) {
+  return for_gpu({setup.python, setup.sanitizer}, with_compute_sanitizer);
+}
+
+}  // namespace
+
+void refuse_gpu_scenario(const std::vector<std::string>& scenarios) {
+  if (!contains(scenarios, kStreamsScenario)) return;
+  throw InputError(text("the scenario {0} runs on its own: `tensorsan run {0}`", kStreamsScenario));
+}
+
+void adapt_to_gpu(const Options& options, Setup& setup, SearchPlan& plan) {
+  if (!contains(options.operands, kStreamsScenario)) {
+    if (options.compute_sanitizer && !options.operands.empty()) add_compute_sanitizer(setup);
+    return;
+  }
+  if (options.operands.size() > 1) refuse_gpu_scenario(options.operands);
+  setup = for_gpu(setup, options.compute_sanitizer);
+  plan_for_gpu(plan);
+}
+
+GpuSearch::GpuSearch(const Options& options, const Setup& setup, SearchPlan& plan, Summary& summary)
+    : plan_(plan), summary_(summary) {
+  try {
+    zygote_.emplace(shipped_only(setup, options.compute_sanitizer), terminal::print_status);
+  } catch (const InputError& error) {
+    if (options.compute_sanitizer) throw;
+    terminal::print(text("skipped the scenario {}: {}", kStreamsScenario, error.what()));
+    return;
+  }
+  Hello hello = zygote_->hello;
+  terminal::print_environment(hello);
+  summary.environment.versions.merge(hello.versions);
+  summary.environment.skipped.merge(hello.skipped);
+  plan_for_gpu(plan_);
+  plan_.mix.runtimes = hello.runtimes;
+  if (plan.seconds) *plan.seconds -= *plan_.seconds /= kGpuGetsOneIn;
+  if (plan.programs) *plan.programs -= *plan_.programs /= kGpuGetsOneIn;
+}
+
+void GpuSearch::run(SearchObserver& observer) {
+  if (!zygote_ || summary_.interrupted || (plan_.fail_fast && summary_.has_new_finding())) return;
+  Search(*zygote_, plan_, summary_, observer).run();
+}
+
+void adapt_to_backend(const Options& options, Setup& setup) {
+  if (contains(setup.backends, kCublas)) setup = for_gpu(setup, false);
+  setup.built_in.clear();
+  if (options.compute_sanitizer) add_compute_sanitizer(setup);
+}
+
+void describe_gpu(const Setup& setup) {
+  try {
+    const Zygote zygote(shipped_only(setup, false), terminal::print_status);
+    terminal::print(text("scenario {}: ready", kStreamsScenario));
+    terminal::print_environment(zygote.hello);
+  } catch (const InputError& error) {
+    terminal::print(text("scenario {}: skipped; {}", kStreamsScenario, error.what()));
+  }
+  try {
+    terminal::print(text("{}: {}", kComputeSanitizer, compute_sanitizer_command().front()));
+  } catch (const InputError& error) {
+    terminal::print(error.what());
+  }
+}
+
+}  // namespace tensorsan

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "supervisor/campaigns/search.hpp"
+#include "supervisor/cli/options.hpp"
+
+namespace tensorsan {
+
+// Throws InputError if it is among them.
+void refuse_gpu_scenario(const std::vector<std::string>& scenarios);
+
+// For `run streams`, changes the set-up and the plan to those of a search on the GPU.
+// Throws InputError if the GPU's scenario or options are mixed with the CPU's.
+void adapt_to_gpu(const Options& options, Setup& setup, SearchPlan& plan);
+
+// The GPU's part of a `run` that names no scenario. It has an interpreter of its own.
+class GpuSearch {
+ public:
+  // Takes its share out of `plan`, or says why it is skipped.
+  GpuSearch(const Options& options, const Setup& setup, SearchPlan& plan, Summary& summary);
+
+  void run(SearchObserver& observer);
+
+ private:
+  std::optional<Zygote> zygote_;
+  SearchPlan plan_;
+  Summary& summary_;
+};
+
+// For `fuzz gemm`: gives cuBLAS its GPU, and leaves every runtime out. Throws InputError.
+void adapt_to_backend(const Options& options, Setup& setup);
+
+// The lines of `doctor`.
+void describe_gpu(const Setup& setup);
+
+}  // namespace tensorsan

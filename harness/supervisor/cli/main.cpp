@@ -1,0 +1,152 @@
+#include <algorithm>
+#include <csignal>
+
+#include "core/support/error.hpp"
+#include "core/support/format.hpp"
+#include "core/support/strings.hpp"
+#include "supervisor/cli/commands.hpp"
+#include "supervisor/cli/settings.hpp"
+#include "supervisor/processes/process.hpp"
+#include "supervisor/report/terminal.hpp"
+
+namespace tensorsan {
+namespace {
+
+struct Command {
+  std::string_view name;
+  std::string_view operands;
+  std::string_view summary;
+  std::string_view options;
+  Status (*run)(const Options&);
+};
+
+Status replay_any(const Options& options) {
+  if (is_hunt_reproducer(options.operands[0])) return replay_hunt_command(options);
+  if (options.gdb) throw InputError("--gdb takes the reproducer of a hunt");
+  return replay_command(options);
+}
+
+Status minimize_any(const Options& options) {
+  return is_hunt_reproducer(options.operands[0]) ? minimize_hunt_command(options)
+                                                 : minimize_command(options);
+}
+
+Status export_any(const Options& options) {
+  if (is_hunt_reproducer(options.operands[0])) {
+    throw InputError("a hunt's finding is in your own program, so there is no script to export");
+  }
+  return export_command(options);
+}
+
+constexpr Command kCommands[] = {
+    {"run", "[SCENARIO...]", "Stress the scenarios; with no name, all that work here.",
+     "python julia compute-sanitizer with seed time programs steps jobs sanitizer scheduler out "
+     "baseline fail-fast",
+     run_command},
+    {"check", "LIBRARY", "Test one module, adapter file or C library against the DLPack rules.",
+     "python julia scenario seed time programs steps jobs sanitizer scheduler out baseline "
+     "fail-fast",
+     check_command},
+    {"fuzz", "dlpack|gemm", "Fuzz DLPack descriptors and programs, or matrix products.",
+     "python target blas kernels compute-sanitizer seed time programs jobs sanitizer out baseline "
+     "fail-fast",
+     fuzz_command},
+    {"hunt", "-- COMMAND...",
+     "Run your own flaky program under stress, and find the line at fault.",
+     "python seed time programs jobs attempts sanitizer out baseline fail-fast quick",
+     hunt_command},
+    {"gate", "", "Replay the project's reproducers, then search as its settings say.",
+     "python julia check with scenario fuzz blas reproducers seed time programs jobs sanitizer "
+     "memory out baseline fail-fast",
+     gate_command},
+    {"accept", "[DIR...]", "Add a run's new findings to the baseline.", "baseline reason",
+     accept_command},
+    {"soak", "", "Search for hours with everything; the same command resumes.",
+     "python julia check with scenario fuzz blas seed time jobs sanitizer memory disk shard "
+     "cluster out baseline fail-fast",
+     soak_command},
+    {"report", "[DIR...]", "Merge results, and write them as HTML, JUnit, SARIF and Markdown.",
+     "out baseline", report_command},
+    {"replay", "FILE", "Run a reproducer; exit 1 if it fails.",
+     "python julia compute-sanitizer blas kernels sanitizer attempts memory out gdb", replay_any},
+    {"minimize", "FILE", "Shrink a failing program.",
+     "python julia compute-sanitizer blas kernels sanitizer time out", minimize_any},
+    {"export", "FILE", "Write a finding as a standalone script, with a bug report.",
+     "python julia compute-sanitizer blas kernels sanitizer attempts out", export_any},
+    {"list", "", "Show the scenarios, runtimes, operations and known bugs.", "python",
+     list_command},
+    {"doctor", "", "Show what works here, and why the rest does not.",
+     "python julia with sanitizer", doctor_command},
+};
+
+std::string usage() {
+  std::string lines =
+      "tensorsan finds memory bugs in tensors shared between runtimes.\n\n"
+      "Usage: tensorsan COMMAND [OPTIONS]\n\n";
+  for (const Command& command : kCommands) {
+    lines += text("  {:<20}{}\n", text("{} {}", command.name, command.operands), command.summary);
+  }
+  return lines +
+         "\nExamples:\n"
+         "  tensorsan run --time 30s\n"
+         "  tensorsan check mylib --python .venv/bin/python\n"
+         "  tensorsan hunt -- python train.py --epochs 3\n"
+         "  tensorsan fuzz gemm --blas libopenblas.so.0\n"
+         "  tensorsan soak --time 8h --out soak\n"
+         "  tensorsan replay tensorsan-out/findings/ID.tsn\n\n"
+         "Exit status: 0 nothing new; 1 a new finding; 2 bad usage, input or set-up;\n"
+         "3 tensorsan itself failed. `tensorsan COMMAND --help` lists a command's options.";
+}
+
+Status dispatch(std::span<char*> arguments) {
+  if (arguments.empty()) throw InputError("no command given\n\n" + usage());
+  const std::string_view name = arguments[0];
+  if (name == "--help" || name == "-h" || name == "help" || name == "--version") {
+    terminal::print(name == "--version" ? text("tensorsan {}", version()) : usage());
+    return Status::clean;
+  }
+  const Command* command = std::ranges::find(kCommands, name, &Command::name);
+  if (command == std::end(kCommands)) {
+    throw InputError(text("unknown command `{}`; see `tensorsan --help`", printable(name, 40)));
+  }
+  const bool takes_command = command->operands.starts_with("--");
+  const std::string synopsis = takes_command
+                                   ? text("tensorsan {} [OPTIONS] {}", name, command->operands)
+                                   : text("tensorsan {} {} [OPTIONS]", name, command->operands);
+  Options options = parse_options(arguments, command->options, takes_command);
+  if (options.help) {
+    terminal::print(
+        text("Usage: {}\n{}\n{}", synopsis, command->summary, describe_options(command->options)));
+    return Status::clean;
+  }
+  const bool takes_any_number =
+      command->operands.starts_with('[') || (takes_command && !options.operands.empty());
+  if (!takes_any_number && options.operands.size() != (command->operands.empty() ? 0 : 1)) {
+    throw InputError("usage: " + synopsis);
+  }
+  if (name == "gate" || name == "soak" || name == "accept") {
+    apply_settings(options, name);
+    if (options.baseline.empty() && std::filesystem::exists(kUsualBaseline))
+      options.baseline = kUsualBaseline;
+  }
+  return command->run(options);
+}
+
+}  // namespace
+}  // namespace tensorsan
+
+int main(int count, char** arguments) {
+  using namespace tensorsan;
+  catch_interrupts();
+  // A reader that has gone away must not stop findings from being stored.
+  std::signal(SIGPIPE, SIG_IGN);
+  try {
+    return int(dispatch(std::span(arguments, count).subspan(1)));
+  } catch (const InputError& error) {
+    terminal::print_status(error.what());
+    return int(Status::bad_input);
+  } catch (const std::exception& error) {
+    terminal::print_status(text("internal error: {}", error.what()));
+    return int(Status::internal_error);
+  }
+}

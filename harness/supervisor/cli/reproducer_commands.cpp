@@ -1,0 +1,137 @@
+#include <algorithm>
+#include <cstdlib>
+
+#include "core/program/parser.hpp"
+#include "core/support/clock.hpp"
+#include "core/support/error.hpp"
+#include "core/support/format.hpp"
+#include "core/support/strings.hpp"
+#include "supervisor/cli/commands.hpp"
+#include "supervisor/cli/search_options.hpp"
+#include "supervisor/findings/triage.hpp"
+#include "supervisor/processes/gpu.hpp"
+#include "supervisor/report/store.hpp"
+#include "supervisor/report/terminal.hpp"
+
+namespace tensorsan {
+
+std::unique_ptr<Zygote> start_for(const Program& program, const Options& options,
+                                  const std::string& python) {
+  const Sanitizer sanitizer =
+      options.sanitizer.value_or(program.sanitizer.value_or(Sanitizer::address));
+  Setup setup = setup_for(program, python, sanitizer);
+  if (!options.blas.empty()) setup.blas = blas_path(options.blas);
+  if (!options.kernels.empty()) setup.kernels = options.kernels;
+  setup.julia = options.julia;
+  setup.memory_cap = options.memory.value_or(0);
+  if (options.compute_sanitizer) add_compute_sanitizer(setup);
+  for (const std::string& name : program.runtimes()) {
+    if (name != "native" && name != "julia" && !contains(setup.built_in, name) &&
+        setup.libraries.empty()) {
+      throw InputError(
+          text("{}: unknown runtime `{}`; a `with` line would load it", options.operands[0], name));
+    }
+  }
+  auto zygote = std::make_unique<Zygote>(setup, terminal::print_status);
+  const Hello& hello = zygote->hello;
+  for (const std::string& name : program.runtimes()) {
+    if (std::ranges::find(hello.runtimes, name, &RuntimeInfo::name) != hello.runtimes.end())
+      continue;
+    const auto reason = hello.skipped.find(name);
+    throw InputError(text("{} needs the runtime {}, which did not load{}", options.operands[0],
+                          name,
+                          reason == hello.skipped.end() ? "" : ": " + printable(reason->second)));
+  }
+  terminal::print_environment(hello);
+  return zygote;
+}
+
+namespace {
+
+constexpr double kMinimizeSeconds = 300;
+
+// Throws if nothing was tested, which must not pass for a clean run.
+Result run_once(Zygote& zygote, const Program& program) {
+  Result result = Worker(zygote).run(program);
+  if (!result.failure && (result.was_cut_short || result.steps == 0)) {
+    throw InputError(result.was_cut_short ? "interrupted"
+                                          : "nothing was tested: " + printable(result.refusal));
+  }
+  return result;
+}
+
+Summary summary_of(const Zygote& zygote, const Finding& finding, double seconds) {
+  Summary summary;
+  summary.environment = zygote.hello;
+  summary.programs = finding.attempts;
+  summary.steps = finding.attempts * finding.program.steps.size();
+  summary.seconds = seconds;
+  if (finding.reproduced > 0) summary.findings.push_back(finding);
+  return summary;
+}
+
+}  // namespace
+
+std::string replay_line(const std::string& path, const std::string& python,
+                        const std::string& julia) {
+  const char* launcher = std::getenv("TENSORSAN_COMMAND");
+  return text("{} replay {}{}{}",
+              shell_quote(launcher != nullptr ? launcher : program_invocation_name),
+              shell_quote(path), python.empty() ? "" : " --python " + shell_quote(python),
+              julia.empty() ? "" : " --julia " + shell_quote(julia));
+}
+
+Status replay_command(const Options& options) {
+  const Program program = load_program(options.operands[0]);
+  const auto pythons = options.pythons.empty() ? std::vector<std::string>(1) : options.pythons;
+  for (const std::string& python : pythons) launch_for({python, Sanitizer::none});
+  const auto store = options.out.empty() ? std::nullopt : std::optional<Store>(options.out);
+  std::string table;
+  Status status = Status::clean;
+  for (const std::string& python : pythons) {
+    const auto zygote = start_for(program, options, python);
+    const Stopwatch clock;
+    const Finding finding = measure(*zygote, program, options.attempts.value_or(kAttempts));
+    if (finding.reproduced > 0) {
+      terminal::print_finding(finding, {});
+      if (store) store->save(finding);
+    } else {
+      const std::string refusal = run_once(*zygote, program).refusal;
+      terminal::print(text("passed {0} times of {0}{1}", finding.attempts,
+                           refusal.empty() ? "" : "; " + printable(refusal)));
+    }
+    if (store && status == Status::clean)
+      store->save(summary_of(*zygote, finding, clock.seconds()));
+    if (finding.reproduced > 0) status = Status::found;
+    table += text("\n{}  {:>3}/{}  {}", finding.reproduced > 0 ? "fails " : "passes",
+                  finding.reproduced, finding.attempts, python);
+  }
+  if (pythons.size() > 1) terminal::print(table);
+  return status;
+}
+
+Status minimize_command(const Options& options) {
+  const std::filesystem::path path = options.operands[0];
+  const Program program = load_program(path);
+  const auto store = options.out.empty() ? std::nullopt : std::optional<Store>(options.out);
+  const auto zygote = start_for(program, options, options.python());
+  const Stopwatch clock;
+  const Finding finding =
+      triage(*zygote, {{}, program}, options.seconds.value_or(kMinimizeSeconds));
+  if (finding.reproduced == 0) {
+    throw InputError(text("{} does not fail here, so there is nothing to minimise", path.string()));
+  }
+  std::filesystem::path smaller = std::filesystem::path(path).replace_extension(".min.tsn");
+  if (store) {
+    smaller = store->save(finding);
+    store->save(summary_of(*zygote, finding, clock.seconds()));
+  } else {
+    write_atomically(smaller, reproducer_text(finding));
+  }
+  terminal::print_finding(finding, replay_line(smaller, options.python(), options.julia));
+  terminal::print(text("\n{} steps became {}: {}", program.steps.size(),
+                       finding.program.steps.size(), smaller.string()));
+  return Status::clean;
+}
+
+}  // namespace tensorsan

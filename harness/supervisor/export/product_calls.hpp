@@ -1,0 +1,46 @@
+#pragma once
+
+#include <filesystem>
+
+#include "core/gemm/plan.hpp"
+#include "supervisor/export/source.hpp"
+
+// How each compiled back end is called on the operands `a`, `b` and `c`, whose elements are `T`.
+namespace tensorsan::exporting {
+
+struct ProductCall {
+  Lines declarations;
+  Lines statements;
+  Lines flags;
+};
+
+// The expression for each operand's lowest element.
+using Pointers = std::array<std::string, 3>;
+
+// What can be read from a BLAS's file, since the supervisor loads no tested code.
+class BlasFile {
+ public:
+  explicit BlasFile(const std::string& path);
+
+  gemm::Conventions conventions() const;
+  ProductCall call(const gemm::Plan& plan, const Pointers& pointers) const;
+
+ private:
+  // Empty if it has none.
+  std::string symbol_for(const std::string& routine, bool in_cblas) const;
+
+  std::filesystem::path path_;
+  std::string bytes_;
+};
+
+ProductCall eigen_call(const gemm::Plan& plan, const Pointers& pointers, const std::string& family);
+ProductCall aten_call(const gemm::Plan& plan, const Pointers& pointers, const std::string& python);
+
+// An operand as NumPy and PyTorch get it.
+struct Outline {
+  Shape shape;
+  Shape strides;
+};
+Outline outline_of(const gemm::Plan& plan, gemm::Role role);
+
+}  // namespace tensorsan::exporting

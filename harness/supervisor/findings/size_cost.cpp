@@ -1,0 +1,28 @@
+#include "supervisor/findings/size_cost.hpp"
+
+#include <algorithm>
+
+#include "core/program/descriptor.hpp"
+#include "core/support/strings.hpp"
+
+namespace tensorsan {
+namespace {
+
+// The last words of C++, the sanitizers, libc, XLA and Rust when they are refused memory.
+constexpr std::string_view kOutOfMemoryMessages[] = {
+    "bad_alloc",          "out of memory",          "failed to allocate",
+    "allocation size",    "Cannot allocate memory", "Resource temporarily unavailable",
+    "RESOURCE_EXHAUSTED", "pthread_create",         "memory allocation of"};
+
+}  // namespace
+
+bool is_cost_of_size(const Failure& failure) {
+  const Signature& signature = failure.signature;
+  if (!contains(signature.traits, kHugeTrait)) return false;
+  if (signature.check == "endless-call" || signature.check == "null-dereference") return true;
+  return failure.kind == Kind::crash && std::ranges::any_of(kOutOfMemoryMessages, [&](auto sign) {
+           return failure.log.find(sign) != std::string::npos;
+         });
+}
+
+}  // namespace tensorsan

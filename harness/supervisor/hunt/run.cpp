@@ -1,0 +1,217 @@
+#include "supervisor/hunt/run.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/personality.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstring>
+#include <fstream>
+
+#include "core/support/clock.hpp"
+#include "core/support/error.hpp"
+#include "core/support/format.hpp"
+#include "core/support/strings.hpp"
+#include "supervisor/hunt/command.hpp"
+#include "supervisor/processes/log_parser.hpp"
+#include "supervisor/processes/process.hpp"
+
+namespace tensorsan::hunt {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int kPollMilliseconds = 10;
+// For a failing process to finish its report: at most, and if it is not even trying to run.
+constexpr double kDetailSeconds = 60;
+constexpr double kStuckSeconds = 5;
+constexpr std::array kCrashSignals = {SIGSEGV, SIGBUS, SIGABRT, SIGILL, SIGFPE};
+
+// The files of one run, and what has been read from them.
+class Journal {
+ public:
+  explicit Journal(const Plan& plan) : folder_(fs::temp_directory_path() / "tensorsan-XXXXXX") {
+    if (mkdtemp(folder_.data()) == nullptr) {
+      throw InputError(text("cannot create {}: {}", folder_, strerror(errno)));
+    }
+    write_atomically(folder_ + kPlanFile, encode(plan));
+    write_atomically(folder_ + kJournalFile, "");
+    write_atomically(folder_ + kCountersFile, std::string(sizeof(Counters), '\0'));
+    counters_ = map_counters(folder_);
+    if (counters_ == nullptr) throw InputError(text("cannot map a file in {}", folder_));
+    records_.open(folder_ + kJournalFile);
+  }
+  Journal(const Journal&) = delete;
+  ~Journal() {
+    munmap(counters_, sizeof(Counters));
+    std::error_code ignored;
+    fs::remove_all(folder_, ignored);
+  }
+
+  const std::string& folder() const { return folder_; }
+  bool has_whole_failure() const {
+    if (failing_ == 0 || is_done_) return is_done_;
+    const double waited = since_failure_.seconds();
+    return waited > kDetailSeconds || (waited > kStuckSeconds && activity_of(failing_).is_asleep);
+  }
+
+  void read_into(Run& run) {
+    for (std::string piece; std::getline(records_, piece);) {
+      line_ += piece;
+      if (records_.eof()) break;  // The rest of it is still being written.
+      if (const auto record = decode_record(std::exchange(line_, {}))) take(*record, run);
+    }
+    records_.clear();
+    run.processes = counters_->processes;
+    run.exchanges = counters_->exchanges;
+  }
+
+  void finish(Run& run) {
+    read_into(run);
+    if (counters_->julia_collections > 0)
+      run.events.insert(run.events.begin(), {Action::julia_collector});
+    if (counters_->pauses > 0) run.events.insert(run.events.begin(), {Action::jitter});
+    for (const auto& file : fs::directory_iterator(folder_)) {
+      const bool is_failing = failing_ == 0 || file.path().extension() == text(".{}", failing_);
+      if (file.path().stem() == kSanitizerLog && is_failing)
+        add_log(read_file_or_nothing(file), run);
+    }
+  }
+
+ private:
+  void take(const Record& record, Run& run) {
+    if (record.event && failing_ == 0 && !contains(run.events, *record.event)) {
+      run.events.push_back(*record.event);
+    }
+    for (const auto& [topic, sentence] : record.notes) run.notes[topic] = sentence;
+    run.versions.insert(record.versions.begin(), record.versions.end());
+    if (record.failure && failing_ == 0) {
+      failing_ = record.process;
+      since_failure_ = {};
+    }
+    if (record.process != failing_) return;
+    if (record.failure) run.failure = record.failure;
+    is_done_ = is_done_ || record.is_done;
+  }
+
+  // The agent knows where the script was, and the log knows what the sanitizer objected to.
+  static void add_log(const std::string& log, Run& run) {
+    if (run.failure && run.failure->signature.check != "sanitizer") return;
+    auto reported = parse_crash_log(log);
+    const bool is_limit = log.find("out of memory") != log.npos || !reported;
+    if (is_limit && (run.failure || run.processes == 0)) {
+      throw InputError("the sanitizer could not go on: " + printable(trim(log)));
+    }
+    if (!reported) return;
+    if (run.failure && reported->places.empty()) reported->places = run.failure->places;
+    run.failure = reported;
+  }
+
+  std::string folder_;
+  Counters* counters_ = nullptr;
+  std::ifstream records_;
+  std::string line_;
+  int failing_ = 0;
+  bool is_done_ = false;
+  Stopwatch since_failure_;
+};
+
+pid_t start(const Launch& launch, const std::string& directory, const Descriptor& input,
+            Output output, bool is_watched) {
+  const auto arguments = pointers_to(launch.arguments);
+  const auto environment = pointers_to(launch.environment);
+  const pid_t child = fork();
+  if (child < 0) throw std::system_error(errno, std::generic_category(), "fork");
+  if (child > 0) return child;
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  std::signal(SIGPIPE, SIG_DFL);
+  // Older sanitizers cannot start where the kernel randomises addresses widely.
+  if (is_watched) personality(ADDR_NO_RANDOMIZE);
+  const rlimit no_core = {0, 0};
+  setrlimit(RLIMIT_CORE, &no_core);
+  dup2(input.get(), STDIN_FILENO);
+  if (output == Output::hidden) {
+    const int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
+    for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) dup2(nowhere, stream);
+  }
+  if (chdir(directory.c_str()) == 0) execvpe(arguments[0], arguments.data(), environment.data());
+  write_all(STDERR_FILENO, text("cannot run {}: {}\n", arguments[0], strerror(errno)));
+  _exit(127);
+}
+
+// As the reaper of its orphans, we become the parent of each generation in turn.
+void end_descendants() {
+  for (;;) {
+    const std::string children =
+        read_file_or_nothing(text("/proc/self/task/{}/children", gettid()));
+    if (children.empty()) return;
+    for (const std::string_view word : words_of(trim(children))) {
+      const pid_t child = *parse_number<pid_t>(word);
+      kill(child, SIGKILL);
+      waitpid(child, nullptr, 0);
+    }
+  }
+}
+
+// True if the command ended by itself.
+bool await(pid_t command, Input& input, Run& run, const std::function<bool()>& is_over) {
+  const Stopwatch clock;
+  for (;; input.feed(kPollMilliseconds)) {
+    run.seconds = clock.seconds();
+    int status = 0;
+    for (pid_t ended = 0; (ended = waitpid(-1, &status, WNOHANG)) > 0;) {
+      if (ended != command) continue;
+      run.status = status;
+      return true;
+    }
+    if (is_over()) break;
+  }
+  kill(command, SIGKILL);
+  waitpid(command, nullptr, 0);
+  return false;
+}
+
+}  // namespace
+
+Runner::Runner() { prctl(PR_SET_CHILD_SUBREAPER, 1); }
+
+Run Runner::watched(const Recipe& recipe, Output output, const ShouldStop& should_stop) {
+  Journal journal(recipe.plan);
+  const bool is_debugged = recipe.plan.stops_in_debugger;
+  Launch launch = watched_launch(recipe, journal.folder());
+  if (is_debugged) launch = under_debugger(launch);
+  const pid_t command =
+      start(launch, recipe.directory, input_.open_for_run(output == Output::shown), output, true);
+  Run run;
+  const bool has_ended = await(command, input_, run, [&] {
+    journal.read_into(run);
+    if (is_debugged) return false;
+    return run.failure ? journal.has_whole_failure() : is_interrupted() || should_stop(run);
+  });
+  journal.read_into(run);
+  if (!has_ended || run.failure || is_interrupted()) end_descendants();
+  journal.finish(run);
+  if (!run.failure && has_ended && WIFSIGNALED(run.status) &&
+      contains(kCrashSignals, WTERMSIG(run.status))) {
+    run.failure = {Kind::crash, {"signal", {}, {}}, "the program " + describe_status(run.status)};
+  }
+  run.was_stopped = !run.failure && (!has_ended || (is_interrupted() && !is_debugged));
+  return run;
+}
+
+Run Runner::plain(const Recipe& recipe, const ShouldStop& should_stop) {
+  const pid_t command = start(plain_launch(recipe), recipe.directory, input_.open_for_run(false),
+                              Output::hidden, false);
+  Run run;
+  const bool has_ended =
+      await(command, input_, run, [&] { return is_interrupted() || should_stop(run); });
+  run.was_stopped = !has_ended || is_interrupted();
+  if (run.was_stopped) end_descendants();
+  return run;
+}
+
+}  // namespace tensorsan::hunt

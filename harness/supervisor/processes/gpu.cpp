@@ -1,0 +1,83 @@
+#include "supervisor/processes/gpu.hpp"
+
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <thread>
+
+#include "core/support/error.hpp"
+#include "supervisor/processes/log_parser.hpp"
+#include "supervisor/processes/process.hpp"
+
+namespace tensorsan {
+namespace {
+
+// It is another process that writes, and it may lag behind the worker's death.
+std::string once_quiet(const Descriptor& log) {
+  constexpr auto kPause = std::chrono::milliseconds(100);
+  constexpr int kMostPauses = 100;
+  off_t size = -1;
+  for (int pauses = 0; pauses < kMostPauses; ++pauses) {
+    if (const off_t now = lseek(log.get(), 0, SEEK_END); std::exchange(size, now) == now) break;
+    std::this_thread::sleep_for(kPause);
+  }
+  return contents_of(log);
+}
+
+}  // namespace
+
+std::string gpu_obstacle() {
+  if (!std::filesystem::exists(library_folder() / "libtensorsan_driver.so")) {
+    return "tensorsan was built without the CUDA Toolkit";
+  }
+  if (dlopen("libcuda.so.1", RTLD_LAZY) == nullptr)
+    return "there is no NVIDIA driver (libcuda.so.1)";
+  return {};
+}
+
+Setup for_gpu(Setup setup, bool with_compute_sanitizer) {
+  with_compute_sanitizer |= std::erase(setup.libraries, kComputeSanitizer) > 0;
+  // An adapter may bring the simulated device, so with one it is for the worker to say.
+  if (const std::string why = gpu_obstacle(); !why.empty() && setup.libraries.empty()) {
+    throw InputError("no usable GPU: " + why);
+  }
+  setup.uses_gpu = true;
+  setup.prepares_vjp = setup.wants_julia = false;
+  // The CPU's PyTorch adapter registers a device of its own, which autograd would prefer to CUDA.
+  setup.built_in = kGpuRuntimes;
+  if (with_compute_sanitizer) add_compute_sanitizer(setup);
+  return setup;
+}
+
+void add_compute_sanitizer(Setup& setup) {
+  if (!setup.uses_gpu) throw InputError("--compute-sanitizer applies to work on the GPU only");
+  setup.compute_sanitizer = true;
+  // It preloads libraries of its own, and ASan must be the first.
+  setup.sanitizer = Sanitizer::none;
+}
+
+std::vector<std::string> compute_sanitizer_command() {
+  const std::string tool = find_on_path(std::string(kComputeSanitizer));
+  if (tool.empty()) throw InputError("compute-sanitizer is not on PATH; the CUDA Toolkit has it");
+  // CUDA starts late, and in forked workers only. Libraries provoke API errors on purpose.
+  return {tool,
+          "--tool=memcheck",
+          "--target-processes=all",
+          "--launch-timeout=0",
+          "--require-cuda-init=no",
+          "--report-api-errors=no",
+          "--print-limit=0"};
+}
+
+void add_compute_sanitizer_report(Failure& failure, const Descriptor& log) {
+  const auto report = parse_device_report(once_quiet(log));
+  if (ftruncate(log.get(), 0) != 0) throw std::system_error(errno, std::generic_category());
+  if (!report) return;
+  failure.kind = report->kind;
+  failure.signature.check = report->signature.check;
+  failure.title = report->title;
+  failure.places = report->places;
+  failure.log += report->log;
+}
+
+}  // namespace tensorsan

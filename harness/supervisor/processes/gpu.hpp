@@ -1,0 +1,31 @@
+#pragma once
+
+#include "core/messages/failure.hpp"
+#include "core/support/files.hpp"
+#include "supervisor/processes/installation.hpp"
+
+// What the supervisor does for programs that need a GPU. It never starts CUDA itself.
+namespace tensorsan {
+
+inline const std::vector<std::string> kGpuRuntimes = {"torch.cuda", "cupy"};
+// On a `with` line, it stands for --compute-sanitizer.
+inline constexpr std::string_view kComputeSanitizer = "compute-sanitizer";
+
+// Why no worker could have a GPU; empty if one may.
+std::string gpu_obstacle();
+
+// The same interpreter and libraries, with the GPU's runtimes in place of the CPU's.
+// Throws InputError if that cannot work.
+Setup for_gpu(Setup setup, bool with_compute_sanitizer);
+
+// Throws InputError unless the set-up is for the GPU.
+void add_compute_sanitizer(Setup& setup);
+
+// The start of a command line that runs a program under compute-sanitizer. Throws InputError.
+std::vector<std::string> compute_sanitizer_command();
+
+// compute-sanitizer writes to the interpreter's `log`, not to the worker's. This tells a dead
+// worker's failure in the words of the report there, and empties the log.
+void add_compute_sanitizer_report(Failure& failure, const Descriptor& log);
+
+}  // namespace tensorsan

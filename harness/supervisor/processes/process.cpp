@@ -1,0 +1,127 @@
+#include "supervisor/processes/process.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/personality.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <csignal>
+#include <cstring>
+
+#include "core/support/format.hpp"
+#include "core/support/strings.hpp"
+
+namespace tensorsan {
+namespace {
+
+constexpr int kChildSocket = 3;
+std::atomic<bool> interrupted = false;
+
+void add_activity(pid_t process, Activity& activity, bool with_threads) {
+  std::error_code gone;
+  std::filesystem::directory_iterator task(text("/proc/{}/task", process), gone);
+  for (; !gone && task != std::filesystem::directory_iterator(); task.increment(gone)) {
+    const std::string stat = read_file_or_nothing(task->path() / "stat");
+    const auto fields = words_of(std::string_view(stat).substr(stat.rfind(')') + 1));
+    // Counted from the state, which follows the name; proc(5) gives the order.
+    constexpr size_t kUserTicks = 11;
+    constexpr size_t kSystemTicks = 12;
+    constexpr size_t kResidentPages = 21;
+    if (fields.size() <= kResidentPages) continue;
+    const auto field = [&](size_t at) { return parse_number<size_t>(fields[at]).value_or(0); };
+    activity.is_asleep = activity.is_asleep && (fields[0] == "S" || fields[0] == "Z");
+    activity.cpu_seconds +=
+        double(field(kUserTicks) + field(kSystemTicks)) / double(sysconf(_SC_CLK_TCK));
+    if (with_threads) {
+      activity.resident_bytes = field(kResidentPages) * sysconf(_SC_PAGESIZE);
+      activity.threads.push_back(std::stoi(task->path().filename()));
+    }
+    const std::string children = read_file_or_nothing(task->path() / "children");
+    for (const std::string_view child : words_of(children)) {
+      add_activity(parse_number<pid_t>(child).value_or(0), activity, false);
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<char*> pointers_to(const std::vector<std::string>& strings) {
+  std::vector<char*> pointers;
+  pointers.reserve(strings.size() + 1);
+  for (const std::string& string : strings) pointers.push_back(const_cast<char*>(string.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+pid_t spawn(const Launch& launch, int log, int socket) {
+  const auto arguments = pointers_to(launch.arguments);
+  const auto environment = pointers_to(launch.environment);
+  const pid_t parent = getpid();
+  const pid_t child = fork();
+  if (child < 0) throw std::system_error(errno, std::generic_category(), "fork");
+  if (child > 0) return child;
+  setpgid(0, 0);
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  if (getppid() != parent) _exit(1);
+  // Older sanitizers cannot start where the kernel randomises addresses widely.
+  personality(ADDR_NO_RANDOMIZE);
+  const rlimit no_core = {0, 0};
+  setrlimit(RLIMIT_CORE, &no_core);
+  dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+  dup2(log, STDOUT_FILENO);
+  dup2(log, STDERR_FILENO);
+  if (socket >= 0) fcntl(dup2(socket, kChildSocket), F_SETFD, 0);
+  execve(arguments[0], arguments.data(), environment.data());
+  write_all(STDERR_FILENO, strerror(errno));
+  _exit(127);
+}
+
+std::string output_of(const std::vector<std::string>& arguments) {
+  const Descriptor output = memory_file();
+  waitpid(spawn({arguments, {}}, output.get()), nullptr, 0);
+  return contents_of(output);
+}
+
+Descriptor memory_file() {
+  Descriptor file(memfd_create("tensorsan", MFD_CLOEXEC));
+  if (file.get() < 0) throw std::system_error(errno, std::generic_category(), "memfd_create");
+  fcntl(file.get(), F_SETFL, O_APPEND);
+  return file;
+}
+
+// Its end, if it is very long.
+std::string contents_of(const Descriptor& file) {
+  constexpr off_t kLongest = off_t{1} << 18;
+  const off_t size = lseek(file.get(), 0, SEEK_END);
+  std::string content(std::clamp<off_t>(size, 0, kLongest), '\0');
+  const ssize_t count =
+      pread(file.get(), content.data(), content.size(), size - off_t(content.size()));
+  content.resize(std::max<ssize_t>(count, 0));
+  return content;
+}
+
+std::string describe_status(int status) {
+  if (WIFSIGNALED(status)) return text("was ended by a signal ({})", strsignal(WTERMSIG(status)));
+  return text("exited with status {}", WEXITSTATUS(status));
+}
+
+Activity activity_of(pid_t process) {
+  Activity activity;
+  add_activity(process, activity, true);
+  return activity;
+}
+
+void catch_interrupts() {
+  struct sigaction action = {};
+  action.sa_handler = [](int) { interrupted = true; };
+  action.sa_flags = SA_RESTART;
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) sigaction(signal, &action, nullptr);
+}
+
+bool is_interrupted() { return interrupted; }
+
+}  // namespace tensorsan

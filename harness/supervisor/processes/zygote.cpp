@@ -1,0 +1,112 @@
+#include "supervisor/processes/zygote.hpp"
+
+#include <sys/wait.h>
+
+#include <csignal>
+
+#include "core/support/clock.hpp"
+#include "core/support/error.hpp"
+#include "core/support/format.hpp"
+#include "core/support/strings.hpp"
+
+namespace tensorsan {
+namespace {
+
+constexpr double kLongestStart = 900;
+constexpr double kLongestSleep = 15;
+
+std::string last_lines(const std::string& log) {
+  const auto lines = split(trim(log), "\n");
+  std::string shown;
+  for (const std::string_view line : std::span(lines).last(std::min<size_t>(lines.size(), 8))) {
+    if (!line.empty()) shown += "\n  " + printable(line);
+  }
+  return shown;
+}
+
+}  // namespace
+
+Zygote::Zygote(Setup chosen, const StatusSink& show_status) : setup(std::move(chosen)) {
+  try {
+    start(show_status);
+  } catch (...) {
+    stop();
+    throw;
+  }
+}
+
+Zygote::~Zygote() { stop(); }
+
+void Zygote::stop() {
+  if (pid_ == 0) return;
+  kill(-pid_, SIGKILL);
+  kill(pid_, SIGKILL);
+  waitpid(std::exchange(pid_, 0), nullptr, 0);
+  children_.clear();
+}
+
+void Zygote::start(const StatusSink& show_status) {
+  const Launch launch = launch_for(setup);
+  auto [ours, theirs] = Channel::socket_pair();
+  pid_ = spawn(launch, log.get(), Descriptor(std::move(theirs)).get());
+  control_ = Channel(std::move(ours));
+  const std::string what =
+      setup.libraries.empty() ? "starting" : "loading " + join(setup.libraries, ", ");
+  const Stopwatch started;
+  Stopwatch last_awake;
+  bool is_compiling = false;
+  while (!is_interrupted()) {
+    if (const auto line = control_.receive(200)) {
+      Hello message = decode_hello(*line);
+      if (!message.error.empty()) throw InputError(printable(message.error, 2000));
+      if (!message.status.empty()) {
+        show_status(message.status);
+        is_compiling = true;
+        continue;
+      }
+      if (message.sanitizer != kSanitizerNames[int(setup.sanitizer)]) {
+        throw InputError(text("{} did not load the sanitizer", launch.arguments[0]));
+      }
+      if (hello.runtimes.empty()) hello = std::move(message);
+      return;
+    }
+    if (control_.is_closed()) {
+      int status = 0;
+      waitpid(std::exchange(pid_, 0), &status, 0);
+      throw InputError(text("{} {} while {}{}", launch.arguments[0], describe_status(status), what,
+                            last_lines(contents_of(log))));
+    }
+    if (is_compiling || !activity_of(pid_).is_asleep) last_awake = {};
+    if (started.seconds() > kLongestStart || last_awake.seconds() > kLongestSleep) {
+      throw InputError(text("{} hung while {}", launch.arguments[0], what));
+    }
+  }
+  throw InputError("interrupted before anything was tested");
+}
+
+std::optional<int> Zygote::ask(const std::string& request, std::span<const int> descriptors) {
+  const auto answer = control_.send(request, descriptors) ? control_.receive() : std::nullopt;
+  return answer ? parse_number<int>(*answer) : std::nullopt;
+}
+
+pid_t Zygote::fork_worker(std::span<const int> descriptors) {
+  const std::scoped_lock locked(mutex_);
+  auto worker = ask("fork", descriptors);
+  if (!worker) {
+    stop();
+    start([](const std::string&) {});
+    worker = ask("fork", descriptors);
+  }
+  if (!worker || *worker <= 0) throw std::runtime_error("the interpreter cannot fork a worker");
+  return children_.emplace_back(*worker);
+}
+
+int Zygote::end_worker(pid_t worker) {
+  const std::scoped_lock locked(mutex_);
+  // One that an earlier interpreter forked died with it, and its id may be another's by now.
+  if (std::erase(children_, worker) == 0) return SIGKILL;
+  kill(worker, SIGKILL);
+  return ask(std::to_string(worker)).value_or(SIGKILL);
+}
+
+}  // namespace tensorsan

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <mutex>
+
+#include "core/messages/channel.hpp"
+#include "core/messages/messages.hpp"
+#include "supervisor/processes/process.hpp"
+
+namespace tensorsan {
+
+using StatusSink = std::function<void(const std::string&)>;
+
+// The tested interpreter, with everything imported. Workers are forked from it.
+class Zygote {
+ public:
+  // Throws InputError if it cannot start or a library cannot be loaded.
+  Zygote(Setup chosen, const StatusSink& show_status);
+  Zygote(const Zygote&) = delete;
+  ~Zygote();
+
+  // Starts the interpreter again if it was killed.
+  pid_t fork_worker(std::span<const int> descriptors);
+  // Kills the worker if it still runs, and gives its wait status.
+  int end_worker(pid_t worker);
+
+  const Setup setup;
+  Hello hello;
+  std::atomic<bool> has_shown_leak = false;  // A drift in it has outlasted any cache.
+  const Descriptor log = memory_file();
+
+ private:
+  void start(const StatusSink& show_status);
+  void stop();
+  std::optional<int> ask(const std::string& request, std::span<const int> descriptors = {});
+
+  std::mutex mutex_;
+  pid_t pid_ = 0;
+  std::vector<pid_t> children_;
+  Channel control_;
+};
+
+}  // namespace tensorsan

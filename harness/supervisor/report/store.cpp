@@ -1,0 +1,192 @@
+#include "supervisor/report/store.hpp"
+
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include <cmath>
+
+#include "core/program/printer.hpp"
+#include "core/support/error.hpp"
+#include "core/support/format.hpp"
+#include "core/support/strings.hpp"
+#include "supervisor/report/formats.hpp"
+#include "supervisor/report/json.hpp"
+
+namespace tensorsan {
+namespace {
+
+double rounded(double seconds) { return std::round(seconds * 1000) / 1000; }
+
+Json to_json(const Place& place) {
+  Json stack = Json::array();
+  for (const Frame& frame : place.stack) {
+    stack.push_back({{"module", frame.module},
+                     {"offset", frame.offset},
+                     {"function", frame.function},
+                     {"source", frame.source}});
+  }
+  return {{"what", place.what},
+          {"step", place.step < 0 ? Json() : Json(place.step + 1)},
+          {"stack", stack}};
+}
+
+Json to_json(const KnownBug& bug) {
+  Json entry = {{"name", bug.name}, {"title", bug.title}, {"link", bug.link}};
+  if (!bug.avoid.empty()) entry["avoid"] = bug.avoid;
+  return entry;
+}
+
+void add_hunt(Json& entry, const Hunted& hunted) {
+  entry["libraries"] = hunted.libraries;
+  entry["steps"] = hunted.events.size();
+  entry["events"] = hunted.events;
+  entry["plain"] = {{"attempts", hunted.plain_attempts}, {"failed", hunted.plain_failures}};
+  if (hunted.upstream != nullptr) entry["upstream"] = to_json(*hunted.upstream);
+}
+
+Json to_json(const Finding& finding) {
+  const Failure& failure = finding.failure;
+  std::vector<std::string> libraries = failure.signature.libraries();
+  for (std::string runtime : finding.program.runtimes()) {
+    if (runtime == "libtorch") runtime = "torch";
+    if (runtime != "native" && !contains(libraries, runtime)) libraries.push_back(runtime);
+  }
+  Json entry = {{"id", finding.id},
+                {"kind", kKindNames[int(failure.kind)]},
+                {"title", failure.title},
+                {"libraries", libraries},
+                {"known", finding.known != nullptr || !finding.accepted.empty()},
+                {"reproducer", reproducer_name(finding)},
+                {"steps", finding.program.steps.size()},
+                {"attempts", finding.attempts},
+                {"reproduced", finding.reproduced},
+                {"found_after_s", rounded(finding.found_after)},
+                {"triage_s", rounded(finding.triage_seconds)},
+                {"program", finding.index ? Json(*finding.index) : Json()},
+                {"minimal", finding.is_minimal},
+                {"signature", failure.signature.to_text()},
+                {"failed_step", failure.step < 0 ? Json() : Json(failure.step + 1)},
+                {"places", Json::array()}};
+  if (!finding.accepted.empty()) entry["accepted"] = finding.accepted;
+  for (const Place& place : failure.places) entry["places"].push_back(to_json(place));
+  if (finding.known != nullptr) entry["upstream"] = to_json(*finding.known);
+  if (finding.hunted) add_hunt(entry, *finding.hunted);
+  return entry;
+}
+
+Json to_json(const std::vector<Finding>& findings) {
+  Json list = Json::array();
+  for (const Finding& finding : findings) list.push_back(to_json(finding));
+  return list;
+}
+
+void add_progress(Json& report, const Summary& summary) {
+  for (const Leg& leg : summary.legs) {
+    report["legs"].push_back({{"name", leg.name},
+                              {"kernels", leg.kernels},
+                              {"programs", leg.programs},
+                              {"seconds", rounded(leg.seconds)},
+                              {"corpus", leg.corpus}});
+  }
+  for (const Sample& sample : summary.history) {
+    report["history"].push_back({{"seconds", rounded(sample.seconds)},
+                                 {"steps", sample.steps},
+                                 {"memory", sample.memory},
+                                 {"behaviours", sample.behaviours}});
+  }
+  if (!summary.soak) return;
+  report["soak"] = {
+      {"shard", summary.soak->shard}, {"rounds", summary.soak->rounds}, {"parts", Json::object()}};
+  for (const auto& [name, part] : summary.soak->parts) {
+    report["soak"]["parts"][name] = {{"seconds", rounded(part.seconds)},
+                                     {"novelty", rounded(part.novelty)}};
+  }
+}
+
+Json to_json(const Summary& summary) {
+  Json report = {{"format", kReportFormat},
+                 {"seed", summary.seed},
+                 {"environment", summary.environment.versions},
+                 {"sanitizer", summary.environment.sanitizer},
+                 {"skipped", summary.environment.skipped},
+                 {"interrupted", summary.interrupted},
+                 {"stats",
+                  {{"programs", summary.programs},
+                   {"steps", summary.steps},
+                   {"seconds", rounded(summary.seconds)},
+                   {"program_digest", text("{:016x}", summary.digest)},
+                   {"workers_lost", summary.workers_lost}}},
+                 {"findings", Json::array()},
+                 {"robustness", Json::array()},
+                 {"unconfirmed", to_json(summary.unconfirmed)},
+                 {"notes", Json::array()},
+                 {"rules", Json::array()},
+                 {"operations", Json::object()}};
+  for (const Finding& finding : summary.findings) {
+    report[finding.is_robustness() ? "robustness" : "findings"].push_back(to_json(finding));
+  }
+  for (const auto& [topic, sentence] : summary.notes) {
+    report["notes"].push_back({{"library", topic.substr(0, topic.find(':'))},
+                               {"topic", topic.substr(topic.find(':') + 1)},
+                               {"text", sentence}});
+  }
+  for (const RuleResult& rule : summary.rules) {
+    report["rules"].push_back({{"rule", rule.number},
+                               {"summary", rule.summary},
+                               {"verdict", rule.verdict},
+                               {"detail", rule.detail},
+                               {"finding", rule.finding.empty() ? Json() : Json(rule.finding)}});
+  }
+  add_progress(report, summary);
+  for (const auto& [action, tally] : summary.tallies) {
+    report["operations"][action] = {{"worked", tally.worked}, {"refused", tally.refused}};
+  }
+  return report;
+}
+
+}  // namespace
+
+std::string reproducer_name(const Finding& finding) {
+  return text("findings/{}.{}", finding.id, finding.hunted ? "hunt" : "tsn");
+}
+
+void render(const Summary& summary, const std::filesystem::path& folder) {
+  write_atomically(folder / "junit.xml", junit_of(summary));
+  write_atomically(folder / "report.sarif", sarif_of(summary, std::filesystem::proximate(folder)));
+  write_atomically(folder / "summary.md", markdown_of(summary));
+  write_atomically(folder / "report.html", html_of(summary));
+}
+
+std::string reproducer_text(const Finding& finding) {
+  if (finding.hunted) return finding.hunted->reproducer;
+  const Failure& failure = finding.failure;
+  return text("# {}: {}\n# {}\n{}", kKindNames[int(failure.kind)], printable(failure.title),
+              printable(failure.signature.to_text()), to_text(finding.program));
+}
+
+Store::Store(std::filesystem::path folder) : folder_(std::move(folder)) {
+  std::error_code error;
+  std::filesystem::create_directories(folder_ / "findings", error);
+  if (error) throw InputError(text("cannot create {}: {}", folder_.string(), error.message()));
+  lock_ = Descriptor(open(folder_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (flock(lock_.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    throw InputError(text("another run is writing to {}; choose another --out", folder_.string()));
+  }
+}
+
+std::filesystem::path Store::save(const Finding& finding) const {
+  std::filesystem::path path = folder_ / reproducer_name(finding);
+  write_atomically(path, reproducer_text(finding));
+  if (!finding.failure.log.empty()) {
+    write_atomically(std::filesystem::path(path).replace_extension(".log"), finding.failure.log);
+  }
+  return path;
+}
+
+std::filesystem::path Store::save(const Summary& summary) const {
+  std::filesystem::path path = folder_ / "report.json";
+  write_atomically(path, json_text(to_json(summary)));
+  return path;
+}
+
+}  // namespace tensorsan

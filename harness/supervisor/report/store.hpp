@@ -1,0 +1,35 @@
+#pragma once
+
+#include <filesystem>
+
+#include "core/support/files.hpp"
+#include "supervisor/findings/finding.hpp"
+
+namespace tensorsan {
+
+inline constexpr int kReportFormat = 1;
+
+// An output folder: report.json, and a reproducer for each finding. Every file is replaced
+// atomically, and a reproducer is there before the report that names it.
+class Store {
+ public:
+  // Throws InputError if the folder cannot be written, or another run is using it.
+  explicit Store(std::filesystem::path folder);
+
+  std::filesystem::path save(const Finding& finding) const;
+  std::filesystem::path save(const Summary& summary) const;
+
+ private:
+  std::filesystem::path folder_;
+  Descriptor lock_;
+};
+
+// Writes the summary's other forms into `folder`: JUnit, SARIF, Markdown and HTML.
+void render(const Summary& summary, const std::filesystem::path& folder);
+
+// Relative to the output folder.
+std::string reproducer_name(const Finding& finding);
+// The program, under a comment that says what it shows.
+std::string reproducer_text(const Finding& finding);
+
+}  // namespace tensorsan

@@ -1,0 +1,239 @@
+#include "supervisor/report/terminal.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <filesystem>
+
+#include "core/program/printer.hpp"
+#include "core/support/files.hpp"
+#include "core/support/format.hpp"
+#include "core/support/strings.hpp"
+#include "supervisor/processes/symbols.hpp"
+
+namespace tensorsan::terminal {
+namespace {
+
+constexpr size_t kFramesShown = 2;
+constexpr int kRed = 31;
+constexpr int kYellow = 33;
+bool has_progress_line = false;
+
+bool is_capable(int descriptor) {
+  const char* type = std::getenv("TERM");
+  return isatty(descriptor) != 0 && (type == nullptr || std::string_view(type) != "dumb");
+}
+
+std::string coloured(int colour, const std::string& words) {
+  const char* refused = std::getenv("NO_COLOR");
+  if (!is_capable(STDOUT_FILENO) || (refused != nullptr && *refused != '\0')) return words;
+  return text("\x1b[1;{}m{}\x1b[0m", colour, words);
+}
+
+void clear_progress() {
+  if (std::exchange(has_progress_line, false)) write_all(STDERR_FILENO, "\r\x1b[K");
+}
+
+std::string short_name(const Frame& frame) {
+  const std::string module = std::filesystem::path(frame.module).filename();
+  if (frame.function.empty()) return text("{}+0x{:x}", printable(module), frame.offset);
+  std::string function = frame.function;
+  for (size_t at = 0; (at = function.find("(anonymous namespace)::")) != std::string::npos;) {
+    function.erase(at, std::string_view("(anonymous namespace)::").size());
+  }
+  const std::string where =
+      frame.source.empty() ? module : std::filesystem::path(frame.source).filename().string();
+  return text("{} ({})", printable(function.substr(0, function.find_first_of("(<", 1)), 70),
+              printable(where));
+}
+
+// The user's own lines, if the place has any; the innermost one is quoted.
+std::string script_lines(const Place& place) {
+  constexpr size_t kLinesShown = 3;
+  std::vector<std::string> lines;
+  for (const Frame& frame : place.stack) {
+    if (!is_script_line(frame) || lines.size() == kLinesShown) break;
+    const std::string code = lines.empty() ? source_text(frame) : "";
+    lines.push_back(text("{}, in {}{}", printable(frame.source), printable(frame.function, 70),
+                         code.empty() ? "" : "\n        " + printable(code, 120)));
+  }
+  return join(lines, "\n      from ");
+}
+
+std::string describe(const KnownBug& bug) {
+  return text("  upstream: {} ({})\n", bug.title, bug.link.empty() ? "no report found" : bug.link);
+}
+
+std::string story_of(const Failure& failure) {
+  std::string lines;
+  for (const Place& place : failure.places) {
+    lines += "  " + place.what + (place.step < 0 ? "" : text(" at step {}", place.step + 1));
+    if (const std::string script = script_lines(place); !script.empty()) {
+      lines += " at " + script + "\n";
+      continue;
+    }
+    std::vector<std::string> frames;
+    for (const Frame& frame : place.stack) {
+      // Frames of the standard library and other templates say little about who called.
+      const bool generic =
+          frame.function.starts_with("std::") || frame.function.starts_with("void std::");
+      if (frames.size() < kFramesShown && !generic) frames.push_back(short_name(frame));
+    }
+    lines += frames.empty() ? "\n" : ", in " + join(frames, "\n      from ") + "\n";
+  }
+  return lines;
+}
+
+std::string stress_of(const Hunted& hunted, bool is_minimal) {
+  constexpr size_t kEventsShown = 5;
+  const size_t count = hunted.events.size();
+  if (count == 0) return "  needs no injected event\n";
+  std::string lines = text("  {} {} injected event{}\n", is_minimal ? "needs" : "came after", count,
+                           count == 1 ? "" : "s");
+  if (count > kEventsShown) lines += "      ...\n";
+  for (const std::string& event : std::span(hunted.events).last(std::min(count, kEventsShown))) {
+    lines += text("      {}\n", printable(event));
+  }
+  return lines;
+}
+
+void print_notes(const Summary& summary) {
+  print("");
+  for (const auto& [topic, sentence] : summary.notes) {
+    print(text("note: {} {}", topic.substr(0, topic.find(':')), printable(sentence)));
+  }
+}
+
+size_t count_of(const Summary& summary, std::string_view standing) {
+  return std::ranges::count(summary.findings, standing, &Finding::standing);
+}
+
+}  // namespace
+
+void print(const std::string& lines) {
+  clear_progress();
+  write_all(STDOUT_FILENO, lines + "\n");
+}
+
+void print_status(const std::string& status) {
+  clear_progress();
+  write_all(STDERR_FILENO, "tensorsan: " + status + "\n");
+}
+
+std::string counts_text(const Summary& summary) {
+  const size_t accepted = count_of(summary, "ACCEPTED");
+  return text("{} new, {} known, {}{} unconfirmed", count_of(summary, "NEW"),
+              count_of(summary, "KNOWN"), accepted > 0 ? text("{} accepted, ", accepted) : "",
+              summary.unconfirmed.size());
+}
+
+std::string environment_text(const Hello& environment) {
+  std::vector<std::string> parts;
+  parts.reserve(environment.versions.size());
+  for (const auto& [name, version] : environment.versions)
+    parts.push_back(name + " " + printable(version));
+  if (!environment.kernels.empty()) parts.push_back(printable(environment.kernels) + " kernels");
+  return text("{}; sanitizer: {}", join(parts, ", "), printable(environment.sanitizer));
+}
+
+void print_environment(const Hello& environment) {
+  print(environment_text(environment));
+  for (const auto& [name, reason] : environment.skipped) {
+    print(text("skipped {}: {}", name, printable(reason)));
+  }
+}
+
+void show_progress(const Summary& summary) {
+  if (!is_capable(STDERR_FILENO)) return;
+  has_progress_line = true;
+  write_all(STDERR_FILENO, text("\r\x1b[K{:.0f} s  {} programs  {} steps  {}", summary.seconds,
+                                summary.programs, summary.steps, counts_text(summary)));
+}
+
+void print_heartbeat(const std::string& line) {
+  if (!is_capable(STDERR_FILENO)) write_all(STDERR_FILENO, line);
+}
+
+void print_rules(const std::vector<RuleResult>& rules) {
+  print("\nrule  result");
+  for (const RuleResult& rule : rules) {
+    const std::string verdict = text("{:<4}", rule.verdict);
+    std::string line =
+        text("{:>4}  {}  {}", rule.number,
+             rule.verdict == "fail" ? coloured(kRed, verdict) : verdict, rule.summary);
+    if (!rule.detail.empty()) line += " - " + printable(rule.detail, 160);
+    if (!rule.finding.empty()) line += text(" [{}]", rule.finding);
+    print(line);
+  }
+}
+
+std::string story_text(const Finding& finding) {
+  const Failure& failure = finding.failure;
+  const auto libraries = finding.hunted ? finding.hunted->libraries : failure.signature.libraries();
+  std::string lines =
+      text("{} {}{} [{}]\n  {}\n", finding.standing(), kKindNames[int(failure.kind)],
+           libraries.empty() ? "" : " in " + join(libraries, ", "), finding.id,
+           printable(failure.title));
+  for (size_t i = 0; i < finding.program.steps.size(); ++i) {
+    lines += text("  {} {:>2}  {}\n", int(i) == failure.step ? '>' : ' ', i + 1,
+                  to_text(finding.program.steps[i]));
+  }
+  if (const int repeats = finding.program.repeats; repeats > 1) {
+    lines += text("  only when repeated in one process, up to {} times\n", repeats);
+  }
+  lines += story_of(failure);
+  if (finding.known != nullptr) lines += describe(*finding.known);
+  if (const KnownBug* bug = finding.hunted ? finding.hunted->upstream : nullptr) {
+    lines += describe(*bug) + (bug->avoid.empty() ? "" : text("  to avoid it: {}\n", bug->avoid));
+  }
+  if (!finding.accepted.empty()) lines += text("  accepted: {}\n", printable(finding.accepted));
+  lines.pop_back();
+  return lines;
+}
+
+void print_story(const Finding& finding) {
+  const std::string label(finding.standing());
+  print("\n" + coloured(finding.is_new() ? kRed : kYellow, label) +
+        story_text(finding).substr(label.size()));
+}
+
+void print_rate(const Finding& finding, const std::string& replay_command) {
+  std::string lines = text("  failed {} times of {}", finding.reproduced, finding.attempts);
+  if (const auto& hunted = finding.hunted) {
+    lines = stress_of(*hunted, finding.is_minimal) + lines + " under stress";
+    if (hunted->plain_attempts > 0) {
+      lines += text(", and {} of {} without", hunted->plain_failures, hunted->plain_attempts);
+    }
+  }
+  print(replay_command.empty() ? lines : lines + "; replay: " + replay_command);
+}
+
+void print_finding(const Finding& finding, const std::string& replay_command) {
+  print_story(finding);
+  print_rate(finding, replay_command);
+}
+
+void print_hunt_summary(const Summary& summary, const std::string& report_path) {
+  print_notes(summary);
+  print(text("{}{} run(s), {} exchanges watched in {:.1f} s: {}.{}",
+             summary.interrupted ? "Interrupted. " : "", summary.programs, summary.steps,
+             summary.seconds, summary.findings.empty() ? "nothing found" : "1 finding",
+             report_path.empty() ? "" : " Report: " + report_path));
+}
+
+void print_summary(const Summary& summary, const std::string& report_path) {
+  print_notes(summary);
+  if (const size_t count = count_of(summary, "ROBUSTNESS"); count > 0) {
+    print(text("note: {} failure(s) need an invalid descriptor, and do not fail the run", count));
+  }
+  if (summary.workers_lost > 0) {
+    print(text("note: {} worker(s) were killed from outside; their programs were run again",
+               summary.workers_lost));
+  }
+  print(text("{}{} programs, {} steps in {:.1f} s: {}. Report: {}",
+             summary.interrupted ? "Interrupted. " : "", summary.programs, summary.steps,
+             summary.seconds, counts_text(summary), report_path));
+}
+
+}  // namespace tensorsan::terminal

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+
+#include "supervisor/findings/finding.hpp"
+
+// What a person reads. Results go to stdout; status and the progress line go to stderr.
+namespace tensorsan::terminal {
+
+// The same words without colour, for the other reports.
+std::string story_text(const Finding& finding);
+std::string environment_text(const Hello& environment);
+std::string counts_text(const Summary& summary);
+
+void print(const std::string& lines);
+void print_status(const std::string& status);
+void print_environment(const Hello& environment);
+// Redraws one line, if stderr is a terminal.
+void show_progress(const Summary& summary);
+// Only if it is not. Any thread may call this.
+void print_heartbeat(const std::string& line);
+void print_rules(const std::vector<RuleResult>& rules);
+void print_finding(const Finding& finding, const std::string& replay_command);
+// Its two halves, for a hunt, which measures the rate long after it knows the story.
+void print_story(const Finding& finding);
+void print_rate(const Finding& finding, const std::string& replay_command);
+void print_hunt_summary(const Summary& summary, const std::string& report_path);
+void print_summary(const Summary& summary, const std::string& report_path);
+
+}  // namespace tensorsan::terminal

@@ -1,0 +1,23 @@
+# These need no Python, so that libraries which are preloaded into any process can use them.
+tensorsan_part(memory TREES memory schedule USES core)
+tensorsan_part(runtimes TREES cpython gemm oracles protocols FOLDERS runtimes runtimes/cuda
+  USES memory)
+target_sources(tensorsan_runtimes PRIVATE runtimes/julia/code_memory.cpp runtimes/julia/embedding.cpp
+  runtimes/julia/runtime.cpp)
+target_link_libraries(tensorsan_runtimes PUBLIC Python::Module)
+# The one hot loop of our own. Overflow checks would keep it from being vectorised.
+set_source_files_properties(gemm/matrix_vector.cpp PROPERTIES COMPILE_OPTIONS
+  "-fopenmp-simd;-fno-sanitize=undefined")
+
+file(GLOB_RECURSE worker_sources CONFIGURE_DEPENDS calls/*.cpp executor/*.cpp server/*.cpp)
+file(GLOB fuzz_targets CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/fuzzers/*.cpp")
+tensorsan_loaded_library(worker MODULE ${worker_sources} ${fuzz_targets})
+target_link_libraries(tensorsan_worker PRIVATE tensorsan_runtimes tensorsan_scenarios)
+
+tensorsan_loaded_library(deepbind MODULE runtimes/julia/deepbind.cpp)
+target_link_libraries(tensorsan_deepbind PRIVATE tensorsan_memory)
+tensorsan_run_time_files(runtimes/julia julia *.jl)
+
+add_subdirectory(agent)
+add_subdirectory(runtimes/bridges)
+add_subdirectory(runtimes/cuda)

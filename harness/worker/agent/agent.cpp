@@ -1,0 +1,195 @@
+#include "worker/agent/agent.hpp"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <csignal>
+#include <cstring>
+#include <filesystem>
+
+#include "core/support/files.hpp"
+#include "core/support/format.hpp"
+#include "core/support/spin_lock.hpp"
+#include "worker/agent/faults.hpp"
+#include "worker/agent/frees.hpp"
+#include "worker/agent/growth.hpp"
+#include "worker/agent/julia.hpp"
+#include "worker/agent/stress.hpp"
+
+namespace tensorsan::hunt {
+namespace {
+
+// The agent's state is never destroyed: other threads and exit handlers go on freeing memory.
+struct Session {
+  std::string folder;
+  Plan plan;
+  Counters* counters;
+};
+Session* session = nullptr;
+
+constinit Interpreter script;
+std::atomic<bool> exiting = false;
+std::atomic<bool> failing = false;
+SpinLock lock;
+[[gnu::tls_model("initial-exec")]] thread_local int lock_depth = 0;
+[[gnu::tls_model("initial-exec")]] thread_local bool reporting = false;
+
+void take_lock() {
+  if (lock_depth++ == 0) lock.lock();
+}
+void drop_lock() {
+  if (--lock_depth == 0) lock.unlock();
+}
+
+// Leaves the hunt time to end the whole command, before a parent complains of a lost child.
+[[noreturn]] void await_the_end(unsigned seconds) {
+  while (seconds > 0) seconds = sleep(seconds);
+  for (;;) syscall(SYS_exit_group, 1);
+}
+
+[[noreturn]] void finish_report() {
+  write({.is_done = true});
+  if (plan().stops_in_debugger) raise(SIGTRAP);
+  await_the_end(plan().stops_in_debugger ? 0 : 2);
+}
+
+// These call into a runtime whose state may be broken, so the failure is stored without them first.
+void add_details(Failure& failure, std::span<const uintptr_t> holders) {
+  if (add_julia_lines(failure)) write({.failure = failure});
+  if (script.last_words == nullptr || plan().stops_in_debugger) return;
+  const std::string names = script.last_words(holders);
+  if (names.empty()) return;
+  failure.places.back().what += ": " + names;
+  write({.failure = failure});
+}
+
+void attach_to_python() {
+  const auto version = reinterpret_cast<const char* (*)()>(dlsym(RTLD_DEFAULT, "Py_GetVersion"));
+  static std::atomic<bool> has_tried = false;
+  if (version == nullptr || has_tried.exchange(true)) return;
+  const std::string_view build = version();
+  const bool is_known = build.starts_with("3.1") && build[3] >= '0' && build[3] <= '4';
+  if (!is_known || build.find("free-threading") != build.npos) {
+    return note("python:unwatched",
+                "exchanges were not watched: that needs CPython 3.10 to 3.14 "
+                "with the GIL");
+  }
+  Dl_info self{};
+  dladdr(&script, &self);
+  const auto folder = std::filesystem::path(self.dli_fname).parent_path();
+  void* library =
+      dlopen((folder / "libtensorsan_hunt_cpython.so").c_str(), RTLD_LAZY | RTLD_GLOBAL);
+  if (library == nullptr) {
+    return note("python:unwatched", text("exchanges were not watched: {}", dlerror()));
+  }
+  reinterpret_cast<void (*)(const char*)>(dlsym(library, "tensorsan_hunt_attach"))(folder.c_str());
+}
+
+void start() {
+  const char* folder = std::getenv(kFolderVariable);
+  if (folder == nullptr) return;
+  // A daemon's children may start after the hunt has removed the folder.
+  const std::string planned = read_file_or_nothing(std::string(folder) + kPlanFile);
+  Counters* shared = map_counters(folder);
+  if (planned.empty() || shared == nullptr) return;
+  session = new Session{folder, decode_plan(planned), shared};
+  ++shared->processes;
+  pthread_atfork(take_lock, drop_lock, drop_lock);
+  catch_faults();
+  frees::start();
+  stress::start();
+  std::atexit(growth::judge);
+  attach_to_python();
+  dlerror();
+}
+
+}  // namespace
+
+Interpreter& interpreter() { return script; }
+const Plan& plan() { return session->plan; }
+Counters& counters() { return *session->counters; }
+bool& is_reporting() { return reporting; }
+std::atomic<bool>& is_exiting() { return exiting; }
+
+int64_t nanoseconds() {
+  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+void write(Record record) {
+  const int program_errno = errno;
+  record.process = getpid();
+  const std::string path = session->folder + kJournalFile;
+  write_all(Descriptor(open(path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC)).get(), encode(record));
+  errno = program_errno;
+}
+
+void note(const std::string& topic, const std::string& sentence) {
+  write({.notes = {{topic, sentence}}});
+}
+
+Locked::Locked() { take_lock(); }
+Locked::~Locked() { drop_lock(); }
+bool Locked::by_this_thread() { return lock_depth > 0; }
+
+Lines current_lines() {
+  ScriptStack stack;
+  script.read_stack(stack);
+  return script.name_lines(stack);
+}
+
+std::string innermost(const Lines& lines) {
+  return lines.empty() ? "an unknown line" : lines.front().source;
+}
+
+Moment Moment::now() { return {current_lines(), Backtrace::capture()}; }
+
+Place Moment::as_place(std::string what) const {
+  Place place = {std::move(what), -1, lines};
+  for (const Frame& frame : native.frames()) place.stack.push_back(frame);
+  return place;
+}
+
+void fail(Failure failure, std::span<const uintptr_t> holders) {
+  while (lock_depth > 0) drop_lock();
+  if (reporting) finish_report();
+  if (failing.exchange(true)) await_the_end(60);
+  reporting = true;
+  write({.failure = failure});
+  add_details(failure, holders);
+  finish_report();
+}
+
+void* next_function(std::atomic<void*>& cache, const char* name) {
+  if (cache.load(std::memory_order_relaxed) == nullptr) cache = dlsym(RTLD_NEXT, name);
+  return cache.load(std::memory_order_relaxed);
+}
+
+}  // namespace tensorsan::hunt
+
+// Julia's bridges, among others, load Python when they need it.
+extern "C" void* dlopen(const char* file, int flags) noexcept {
+  using namespace tensorsan::hunt;
+  static std::atomic<void*> next;
+  void* library = reinterpret_cast<decltype(&dlopen)>(next_function(next, "dlopen"))(file, flags);
+  if (library != nullptr && session != nullptr && file != nullptr &&
+      std::strstr(file, "libpython") != nullptr) {
+    attach_to_python();
+    dlerror();
+  }
+  return library;
+}
+
+// Unlike a constructor, this runs after every library is initialised, our own globals included.
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+extern "C" int __libc_start_main(void* entry, int count, char** arguments, void* initialise,
+                                 void* finalise, void* finalise_loader, void* stack_end) {
+  tensorsan::hunt::start();
+  static std::atomic<void*> next;
+  return reinterpret_cast<decltype(&__libc_start_main)>(
+      tensorsan::hunt::next_function(next, "__libc_start_main"))(
+      entry, count, arguments, initialise, finalise, finalise_loader, stack_end);
+}

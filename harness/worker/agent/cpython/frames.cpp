@@ -1,0 +1,130 @@
+// Reads a thread's frames straight from memory. CPython's functions for this allocate and need the
+// GIL, and memory is mostly freed where neither is allowed.
+#include <algorithm>
+#include <cstring>
+
+#include "core/support/format.hpp"
+#include "core/support/strings.hpp"
+#include "worker/agent/cpython/cpython.hpp"
+#include "worker/agent/frees.hpp"
+
+namespace tensorsan::hunt::cpython {
+namespace {
+
+// Offsets in bytes.
+struct Layout {
+  int thread_to_frame;
+  int c_frame_to_frame;  // -1 where the thread points at its frame directly.
+  int previous;
+  int code;
+  int instruction;  // A pointer; in 3.10, an index.
+};
+constexpr int kFirstMinor = 10;
+constexpr Layout kLayouts[] = {{24, -1, 24, 32, 96},
+                               {56, 8, 48, 32, 56},
+                               {56, 0, 8, 0, 56},
+                               {72, -1, 8, 0, 56},
+                               {72, -1, 8, 0, 56}};
+constexpr uintptr_t kReferenceTags = 3;
+constexpr std::string_view kLibraryMarks[] = {"/site-packages/", "/dist-packages/", "/lib/python3",
+                                              "/lib64/python3",  "<frozen ",        "<shim>"};
+
+const Layout* layout = nullptr;
+int file_offset = 0;  // In a code object.
+int name_offset = 0;
+
+template <typename T = uintptr_t>
+T field(uintptr_t object, int offset) {
+  return *reinterpret_cast<const T*>(object + offset);
+}
+
+void read_stack(ScriptStack& stack) {
+  stack.depth = 0;
+  // Late in the exit, a thread's state may be freed under it.
+  if (is_exiting().load(std::memory_order_relaxed) && !py::is_running()) return;
+  const auto thread = uintptr_t(PyGILState_GetThisThreadState());
+  uintptr_t frame = thread == 0 ? 0 : field(thread, layout->thread_to_frame);
+  if (frame != 0 && layout->c_frame_to_frame >= 0) frame = field(frame, layout->c_frame_to_frame);
+  for (; frame != 0 && stack.depth < int(stack.calls.size());
+       frame = field(frame, layout->previous)) {
+    const uintptr_t code = field(frame, layout->code) & ~kReferenceTags;
+    const int offset =
+        layout == kLayouts
+            ? 2 * field<int>(frame, layout->instruction)
+            : int(field(frame, layout->instruction) - code - PyCode_Type.tp_basicsize);
+    stack.calls[stack.depth++] = {reinterpret_cast<const void*>(code), offset};
+  }
+}
+
+// Python's own encoders allocate.
+std::string utf8_of(PyObject* string) {
+  std::string bytes(PyUnicode_GetLength(string), '\0');
+  size_t size = 0;
+  for (Py_ssize_t i = 0, length = Py_ssize_t(bytes.size()); i < length; ++i) {
+    const Py_UCS4 letter = PyUnicode_ReadChar(string, i);
+    const int extra = int(letter >= 0x80) + int(letter >= 0x800) + int(letter >= 0x10000);
+    if (extra > 0) bytes.resize(bytes.size() + extra);
+    bytes[size++] = char(extra == 0 ? letter : (0xff80U >> extra) | (letter >> (6 * extra)));
+    for (int left = extra; left-- > 0;)
+      bytes[size++] = char(0x80 | ((letter >> (6 * left)) & 0x3f));
+  }
+  return bytes;
+}
+
+bool is_library(const std::string& file) {
+  return std::ranges::any_of(kLibraryMarks,
+                             [&](auto mark) { return file.find(mark) != file.npos; });
+}
+
+Lines name_lines(const ScriptStack& stack) {
+  Lines users;
+  Lines libraries;
+  for (const ScriptStack::Call& call : std::span(stack.calls).first(stack.depth)) {
+    const auto address = uintptr_t(call.code);
+    auto* code = reinterpret_cast<PyCodeObject*>(address);
+    // An old stack may name code that has gone, and an entry frame has none.
+    if (address == 0 || frees::is_freed(address) || Py_TYPE(code) != &PyCode_Type) continue;
+    if (call.offset > 0 && layout != kLayouts && call.offset >= 2 * Py_SIZE(code)) continue;
+    const int line = PyCode_Addr2Line(code, call.offset);
+    if (line < 0) continue;
+    const std::string file = utf8_of(field<PyObject*>(address, file_offset));
+    const bool is_users = !is_library(file);
+    if (!is_users && !users.empty()) continue;
+    (is_users ? users : libraries)
+        .push_back(
+            {"", 0, utf8_of(field<PyObject*>(address, name_offset)), text("{}:{}", file, line)});
+  }
+  return users.empty() ? libraries : users;
+}
+
+int offset_of(const py::Ref& code, const char* attribute) {
+  const py::Ref value = code.attribute(attribute);
+  for (int offset = 0; offset < PyCode_Type.tp_basicsize; offset += sizeof(void*)) {
+    if (field<PyObject*>(uintptr_t(code.get()), offset) == value.get()) return offset;
+  }
+  return 0;
+}
+
+}  // namespace
+
+bool connect_frames() {
+  layout =
+      &kLayouts[*parse_number<int>(std::string_view(Py_GetVersion()).substr(2, 2)) - kFirstMinor];
+  PyFrameObject* frame = PyEval_GetFrame();
+  const py::Ref code = py::Ref::own(reinterpret_cast<PyObject*>(PyFrame_GetCode(frame)));
+  file_offset = offset_of(code, "co_filename");
+  name_offset = offset_of(code, "co_name");
+  ScriptStack stack;
+  read_stack(stack);
+  if (file_offset == 0 || name_offset == 0 || stack.calls[0].code != code.get()) return false;
+  interpreter().name_lines = name_lines;
+  interpreter().read_stack = read_stack;
+  interpreter().read_stack_in_free = read_stack;
+  return true;
+}
+
+void stop_reading_frames_in_frees() {
+  interpreter().read_stack_in_free = Interpreter().read_stack_in_free;
+}
+
+}  // namespace tensorsan::hunt::cpython

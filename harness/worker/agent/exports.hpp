@@ -1,0 +1,23 @@
+#pragma once
+
+#include "worker/agent/agent.hpp"
+
+// The ledger of DLPack exports. Each struct gets our deleter, which checks the release and then
+// calls the producer's.
+namespace tensorsan::hunt::exports {
+
+// A capsule was made for the struct, or someone is about to read it from one.
+void on_offer(void* managed, bool is_versioned, bool is_new_capsule);
+void on_consumption(void* managed);
+
+// The caller is Locked. True if the block holds a struct that a consumer may still read.
+bool on_free(Span block);
+
+// Fails if a struct has been freed under its consumer.
+void judge();
+bool any_is_held();
+
+// Says which export this thread is releasing, if any.
+void add_release_to(Failure& failure);
+
+}  // namespace tensorsan::hunt::exports

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <span>
+
+#include "worker/memory/imports.hpp"
+
+namespace tensorsan {
+
+// Stand-ins for the allocator in tested libraries. They are switch points, can fail on demand, and
+// put a fence behind each block.
+std::span<const Redirection> allocator_hooks();
+
+}  // namespace tensorsan

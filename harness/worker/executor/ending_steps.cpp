@@ -1,0 +1,103 @@
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdlib>
+
+#include "worker/executor/checks.hpp"
+#include "worker/executor/steps.hpp"
+
+namespace tensorsan {
+namespace {
+
+constexpr int kChildHasReported = 90;
+
+// Registered as the worker is loaded, so it runs after every tested library's exit handlers.
+WorkerState* exiting_state = nullptr;
+[[maybe_unused]] const int kRegistered = std::atexit([] {
+  if (exiting_state == nullptr) return;
+  exiting_state->report();
+  _exit(0);
+});
+
+void drop_each(StepContext& context, std::string_view trait, bool audited) {
+  static const Step drop(*find_operation("drop"));
+  Execution& execution = context.execution;
+  while (!execution.handles.empty() && !execution.failure) {
+    StepContext dropping(execution, drop, context.index);
+    dropping.blame.add_trait(trait);
+    release(dropping, execution.take(execution.handles.begin()->first), "plain");
+    if (audited) audit(dropping);
+  }
+}
+
+void hand_over_outcome(StepContext& context) {
+  context.state.outcome.failure = context.execution.failure;
+  context.state.outcome.spent = true;
+}
+
+[[noreturn]] void live_as_child(StepContext& context) {
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  audit(context);
+  drop_each(context, "after-fork", true);
+  if (!context.execution.failure) _exit(0);
+  hand_over_outcome(context);
+  context.state.report();
+  _exit(kChildHasReported);
+}
+
+void fork_and_drop(StepContext& context) {
+  for (const auto& runtime : context.state.runtimes) {
+    if (runtime->info.can("runs_threads"))
+      throw StepContext::Skip{"a library does not support fork"};
+  }
+  context.blame.add_trait("after-fork");
+  const int64_t child = context.call([] {
+    const py::Gil gil;
+    return py::support("fork")().integer();
+  });
+  if (child == 0) live_as_child(context);
+  int status = 0;
+  while (waitpid(pid_t(child), &status, 0) < 0 && errno == EINTR) {
+  }
+  // The child has reported, or has left its crash in the log.
+  if (status != 0) _exit(1);
+}
+
+void end_interpreter(StepContext& context) {
+  Execution& execution = context.execution;
+  if (context.position.conductor != nullptr)
+    throw StepContext::Skip{"it ran with the steps in order"};
+  context.blame.add_trait("after-exit");
+  *execution.self = nullptr;
+  // Python's objects die with the interpreter, as a script's globals do.
+  std::vector<std::shared_ptr<Handle>> globals;
+  for (auto& [id, handle] : execution.handles) {
+    if (handle->held->python() == nullptr) continue;
+    context.accuse_links(*handle);
+    globals.push_back(std::move(handle));
+  }
+  std::erase_if(execution.handles, [](const auto& entry) { return !entry.second; });
+  context.call([&] {
+    for (const auto& handle : globals)
+      py::support("keep_global")(py::Ref::borrow(handle->held->python()));
+    globals.clear();
+    if (context.step.is_on("threads")) py::support("start_daemon")();
+    Py_FinalizeEx();
+  });
+  drop_each(context, "after-exit", false);
+  context.state.progress->steps += execution.steps_checked;
+  hand_over_outcome(context);
+  exiting_state = &context.state;
+  context.call([] { std::exit(0); });
+}
+
+}  // namespace
+
+std::span<const StepHandler> ending_steps() {
+  static constexpr StepHandler kSteps[] = {{"fork", fork_and_drop}, {"exit", end_interpreter}};
+  return kSteps;
+}
+
+}  // namespace tensorsan

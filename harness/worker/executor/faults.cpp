@@ -1,0 +1,154 @@
+#include "worker/executor/faults.hpp"
+
+#include <dlfcn.h>
+#include <dlpack/dlpack.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdio>
+#include <cstring>
+
+#include "core/support/files.hpp"
+#include "worker/executor/julia_calls.hpp"
+#include "worker/executor/products.hpp"
+#include "worker/memory/guarded_memory.hpp"
+#include "worker/memory/heap.hpp"
+#include "worker/memory/sanitizer.hpp"
+#include "worker/runtimes/julia/embedding.hpp"
+#include "worker/schedule/points.hpp"
+
+namespace tensorsan {
+namespace {
+
+using Line = std::array<char, 512>;
+constexpr uintptr_t kNullPage = 4096;
+Progress* shared_progress = nullptr;
+
+void print_place(const char* what, int step, const Backtrace& stack) {
+  Line line{};
+  std::snprintf(line.data(), line.size(), "\ntensorsan-place: %d %s\n", step, what);
+  write_all(STDERR_FILENO, line.data());
+  stack.print(STDERR_FILENO);
+}
+
+// With threads, the last step to start need not be the one that failed.
+void claim_blame() {
+  points::Position* here = std::exchange(points::position(), nullptr);
+  if (here == nullptr || here->blame == nullptr) return;
+  shared_progress->step = here->step;
+  std::snprintf(shared_progress->blame.data(), shared_progress->blame.size(), "%s", here->blame);
+}
+
+void print_story(uintptr_t address) {
+  heap::record_history(false);
+  claim_blame();
+  if (const heap::History* history = heap::history_of(address)) {
+    print_place("made", history->made.step, history->made.stack);
+    if (history->is_freed) print_place("freed", history->freed.step, history->freed.stack);
+  }
+  print_place("used", shared_progress->step, Backtrace::capture());
+}
+
+[[noreturn]] void die_at_guard(const GuardedPlace& place, uintptr_t address) {
+  Line title{};
+  const size_t offset = address - place.block.begin;
+  const bool inside = offset < place.block.size();
+  if (place.released) {
+    const size_t deleter = place.block.size() == sizeof(DLManagedTensor)
+                               ? offsetof(DLManagedTensor, deleter)
+                               : offsetof(DLManagedTensorVersioned, deleter);
+    if (std::strcmp(place.role, "struct") == 0 && offset == deleter) {
+      die_of(Kind::double_free, "deleter-twice", "a DLPack deleter was called twice");
+    }
+    std::snprintf(title.data(), title.size(), "the %s of an export was used after its deleter ran",
+                  place.role);
+    die_of(Kind::use_after_free, "used-after-deleter", title.data());
+  }
+  if (inside) {
+    const bool is_data = std::strcmp(place.role, "data") == 0;
+    die_of(
+        Kind::protocol, "forbidden-access",
+        is_data ? "read-only memory was written" : "another device's memory was read by the CPU");
+  }
+  const bool before = address < place.block.begin;
+  std::snprintf(title.data(), title.size(), "an access %zu bytes %s the %s of an export",
+                before ? place.block.begin - address : address - place.block.end,
+                before ? "before" : "past", place.role);
+  die_of(Kind::out_of_bounds, "guard-page", title.data());
+}
+
+void on_fault(int signal, siginfo_t* info, void* context) {
+  const auto address = uintptr_t(info->si_addr);
+  if (signal == SIGABRT) die_of(Kind::crash, "abort", "the process aborted");
+  if (signal == SIGFPE) die_of(Kind::crash, "arithmetic", "an integer division trapped");
+  if (signal != SIGSEGV && signal != SIGBUS) die_of(Kind::crash, "trap", "an instruction trapped");
+  die_if_operand_fault(address, context);
+  if (const auto place = find_guarded(address)) die_at_guard(*place, address);
+  if (julia::takes_fault(signal, info, context)) return;
+  check_thread_is_adopted();
+  // The kernel gives no address for a misaligned or non-canonical access.
+  if (address < kNullPage && info->si_code != SI_KERNEL) {
+    die_of(Kind::crash, "null-dereference", "the process crashed on a null pointer");
+  }
+  die_of(Kind::crash, "segfault", "the process crashed with a segmentation fault", address);
+}
+
+void on_stack_request(int, siginfo_t*, void*) {
+  const points::Position* here = points::position();
+  Line what{};
+  const std::string_view name =
+      here != nullptr ? kThreadNames[int(here->thread)] : "outside the program";
+  std::snprintf(what.data(), what.size(), "thread %.*s waits", int(name.size()), name.data());
+  print_place(what.data(), here != nullptr ? here->step : -1, Backtrace::capture());
+}
+
+void handle(int signal, void (*handler)(int, siginfo_t*, void*)) {
+  // libc's own: TSan's would hold a signal back until the thread next calls into it.
+  static auto* const install =
+      reinterpret_cast<decltype(&sigaction)>(dlsym(dlopen("libc.so.6", RTLD_LAZY), "sigaction"));
+  struct sigaction action = {};
+  action.sa_sigaction = handler;
+  action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART;
+  install(signal, &action, nullptr);
+}
+
+}  // namespace
+
+void die_of(Kind kind, const char* check, const char* title, uintptr_t address) {
+  Line line{};
+  const std::string_view name = kKindNames[int(kind)];
+  std::snprintf(line.data(), line.size(), "\ntensorsan-fault: %.*s %s %s\n", int(name.size()),
+                name.data(), check, title);
+  write_all(STDERR_FILENO, line.data());
+  // An ordinary libFuzzer executable has no supervisor, and handlers of its own.
+  if (shared_progress == nullptr) std::abort();
+  print_story(address);
+  // Not _exit, in which TSan would wait for the other threads.
+  for (;;) syscall(SYS_exit_group, 1);
+}
+
+void die_blaming(const char* blame, Kind kind, const char* check, const char* title) {
+  // Libraries run as they are loaded too, and then there is no step.
+  if (shared_progress == nullptr) {
+    write_all(STDERR_FILENO, title);
+    _exit(1);
+  }
+  claim_blame();
+  std::snprintf(shared_progress->blame.data(), shared_progress->blame.size(), "%s", blame);
+  die_of(kind, check, title);
+}
+
+void install_fault_handlers(Progress& progress) {
+  shared_progress = &progress;
+  // A stack overflow needs another stack to be reported on.
+  static std::array<char, size_t{1} << 17> spare_stack;
+  const stack_t stack = {spare_stack.data(), 0, spare_stack.size()};
+  sigaltstack(&stack, nullptr);
+  for (const int signal : {SIGSEGV, SIGBUS, SIGABRT, SIGILL, SIGFPE, SIGTRAP})
+    handle(signal, on_fault);
+  handle(SIGUSR2, on_stack_request);
+  sanitizer::on_death([] { print_story(sanitizer::reported_address()); });
+}
+
+}  // namespace tensorsan

@@ -1,0 +1,182 @@
+#include <thread>
+
+#include "core/support/format.hpp"
+#include "worker/executor/checks.hpp"
+#include "worker/executor/steps.hpp"
+
+namespace tensorsan {
+namespace {
+
+// As when a frame's locals die while an exception passes through it.
+bool survives_exception(std::shared_ptr<Handle>& handle) {
+  const py::Gil gil;
+  PyErr_SetString(PyExc_KeyError, "in flight");
+  handle.reset();
+  const bool intact = PyErr_Occurred() == PyExc_KeyError;
+  PyErr_Clear();
+  return intact;
+}
+
+void drop(StepContext& context) {
+  context.operands.clear();
+  release(context, context.execution.take(context.step.operands[0]), context.step.word("how"));
+}
+
+void cycle(StepContext& context) {
+  std::shared_ptr<Handle> handle = context.execution.take(context.step.operands[0]);
+  context.accuse_links(*handle);
+  context.execution.garbage.add(context.blame);
+  context.call([&] {
+    const py::Gil gil;
+    // The collector cannot see into a C++ holder, so a callable carries it.
+    const Held& held = handle->held;
+    py::support("bury")(held->python() != nullptr
+                            ? py::Ref::borrow(held->python())
+                            : py::function([held](const auto&) { return py::none(); }));
+    handle.reset();
+  });
+}
+
+void check_tag(StepContext& context, const Handle& handle, int64_t with_weak_reference) {
+  const std::string lost = context.call([&] {
+    const py::Gil gil;
+    const py::Ref object = py::Ref::borrow(handle.held->python());
+    return py::support("lost_tag")(object, with_weak_reference).string();
+  });
+  if (lost.empty()) return;
+  context.blame = {{context.state.site(*handle.runtime, "collect")}, {}};
+  throw Violation{Kind::wrong_value, "state-lost",
+                  text("the collector took the {} of a tensor that was still alive", lost)};
+}
+
+void collect(StepContext& context) {
+  const Step& step = context.step;
+  context.blame.add(context.execution.garbage);
+  context.call([&] {
+    const py::Gil gil;
+    py::support("collect")(step.number("generation"), step.number("churn"), step.number("walk"));
+  });
+  for (const auto& [id, handle] : context.execution.handles) {
+    if (handle->sort == Sort::tensor && handle->provenance.tagged)
+      context.operands.push_back(handle);
+  }
+  for (const auto& handle : context.operands) check_tag(context, *handle, 1);
+}
+
+py::Ref python_operand(const StepContext& context, size_t which = 0) {
+  return py::Ref::borrow(context.operand(which).held->python());
+}
+
+void require_python(const StepContext& context) {
+  if (context.operand().held->python() == nullptr)
+    throw StepContext::Skip{"it is no Python object"};
+}
+
+void tag(StepContext& context) {
+  require_python(context);
+  context.call([&] {
+    const py::Gil gil;
+    py::support("tag")(python_operand(context));
+  });
+  context.operand().provenance.tagged = true;
+}
+
+// A keeper is a callable that gives the object back.
+void keep(StepContext& context) {
+  require_python(context);
+  Handle& kept = context.operand();
+  const std::string_view by = context.step.word("by");
+  Runtime* named = context.state.find_runtime(by);
+  Runtime& keeper = named != nullptr ? *named : *kept.runtime;
+  if (by != "finalizer") {
+    context.require(keeper, "keep");
+    context.accuse(keeper, "keep");
+    context.add_traits_of(kept);
+  }
+  Held token = context.attempt([&]() -> Held {
+    if (by != "finalizer") return keeper.apply(kept.held.get(), {"keep", {by}});
+    const py::Gil gil;
+    return std::make_shared<PythonObject>(py::support("resurrect_later")(python_operand(context)));
+  });
+  context.make(std::move(token), kept.runtime, kept.provenance).frozen = kept.contents();
+}
+
+void recall(StepContext& context) {
+  Handle& token = context.operand();
+  if (token.runtime == nullptr) throw StepContext::Skip{"it keeps nothing"};
+  context.accuse(*token.runtime, "keep");
+  Held held = context.attempt([&] { return token.runtime->apply(token.held.get(), {"recall"}); });
+  Handle& made = context.make(std::move(held), token.runtime, token.provenance);
+  // A finalizer's turn comes after weak references are cleared, so only the attribute must last.
+  if (std::exchange(made.provenance.tagged, false)) check_tag(context, made, 0);
+  observe_result(context);
+  if (token.frozen && !made.provenance.unsteady) expect_contents(made, *token.frozen, context.step);
+}
+
+void callback(StepContext& context) {
+  const auto run_body = [self = context.execution.self,
+                         id = context.step.result](const std::vector<py::Ref>& arguments) {
+    const py::Ref argument = arguments.empty() ? py::Ref() : arguments[0];
+    if (*self != nullptr && (*self)->run_body(id, argument)) {
+      throw Refusal{"ArithmeticError", "raised by a `raise` step"};
+    }
+    return py::none();
+  };
+  Held held = context.call([&] {
+    const py::Gil gil;
+    return std::make_shared<PythonObject>(py::function(run_body));
+  });
+  context.make(std::move(held), nullptr, {});
+}
+
+void finalize(StepContext& context) {
+  require_python(context);
+  context.call([&] {
+    const py::Gil gil;
+    py::support("on_death")(python_operand(context), python_operand(context, 1));
+  });
+}
+
+void raise(StepContext& context) {
+  context.execution.is_raising = context.step.body_of != kNoHandle;
+}
+
+}  // namespace
+
+void release(StepContext& context, std::shared_ptr<Handle> handle, std::string_view how) {
+  context.accuse_links(*handle);
+  if (context.blame.sites.empty() && handle->runtime != nullptr)
+    context.accuse(*handle->runtime, "drop");
+  for (const std::string_view quirk : handle->provenance.quirks) context.blame.add_trait(quirk);
+  if (how != "plain")
+    context.blame.add_trait(how == "raising" ? "exception-pending" : "without-gil");
+  const auto let_go = [&] {
+    if (handle.use_count() == 1 && handle->sort == Sort::tensor) handle->held->release_natively();
+    handle.reset();
+  };
+  const bool intact = context.call([&] {
+    if (how == "raising") return survives_exception(handle);
+    if (how == "plain") {
+      handle.reset();
+    } else if (const py::WithoutGil unlocked; how == "thread" && !context.position.conductor) {
+      std::jthread(let_go).join();
+    } else {
+      let_go();
+    }
+    return true;
+  });
+  if (!intact) {
+    throw Violation{Kind::protocol, "exception-lost",
+                    "an exception in flight was lost or replaced when an object died"};
+  }
+}
+
+std::span<const StepHandler> lifetime_steps() {
+  static constexpr StepHandler kSteps[] = {
+      {"drop", drop},         {"cycle", cycle},       {"collect", collect},
+      {"tag", tag},           {"keep", keep},         {"recall", recall},
+      {"callback", callback}, {"finalize", finalize}, {"raise", raise}};
+  return kSteps;
+}
+
+}  // namespace tensorsan

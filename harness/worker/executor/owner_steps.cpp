@@ -1,0 +1,141 @@
+#include "core/program/descriptor.hpp"
+#include "core/program/printer.hpp"
+#include "core/support/format.hpp"
+#include "worker/executor/checks.hpp"
+#include "worker/executor/steps.hpp"
+
+namespace tensorsan {
+namespace {
+
+// A handle on the same memory as the owner, as it was before the change and is after.
+struct Relative {
+  std::shared_ptr<Handle> handle;
+  std::optional<TensorView> before;
+  std::optional<Contents> contents;
+  std::optional<TensorView> after = {};
+
+  bool has_moved() const { return before && (!after || after->address != before->address); }
+};
+
+// An owner that pins its exports would have refused, so a consumer must have let go of its pin.
+// Any other owner broke the promise that it made when it exported.
+Blame blame_for_orphan(StepContext& context, const Handle& victim) {
+  const Handle& owner = context.operand();
+  Blame blame;
+  if (!owner.runtime->pins_exports) blame.sites = context.blame.sites;
+  for (const auto& [one, other] : {std::pair(&victim, &owner), {&owner, &victim}}) {
+    for (const Link& link : one->provenance.links) {
+      if (contains(other->provenance.links, link)) continue;
+      if (owner.runtime->pins_exports) {
+        blame.add_site(link.importer);
+      } else {
+        blame.add_trait(context.state.trait("via", link.route));
+      }
+    }
+  }
+  return blame;
+}
+
+void look_again(StepContext& context, std::vector<Relative>& relatives) {
+  context.call([&] {
+    for (Relative& relative : relatives) {
+      const Handle& handle = *relative.handle;
+      relative.after = relative.before;
+      if (handle.sort != Sort::tensor || !handle.runtime->describes_freely) continue;
+      try {
+        relative.after = handle.held->describe();
+      } catch (const Refusal&) {
+        relative.after.reset();
+      }
+    }
+  });
+}
+
+void check_unchanged(const StepContext& context, const Relative& owner) {
+  if (owner.after == owner.before) return;
+  const bool grew = owner.after && owner.after->count() > owner.before->count();
+  throw Violation{grew ? Kind::out_of_bounds : Kind::wrong_value, "refused-but-changed",
+                  text("a refused `{}` still changed the tensor{}", context.step.name(),
+                       grew ? ", which now claims more elements than it has memory for" : "")};
+}
+
+void follow(StepContext& context, Relative& relative, const Relative& owner) {
+  Handle& handle = *relative.handle;
+  // Two handles may be one tensor, as when libtorch holds what Python holds.
+  const bool is_owner =
+      &relative == &owner || (relative.before == owner.before && relative.after == owner.after &&
+                              relative.after != relative.before);
+  if (!is_owner && relative.after == relative.before) return;
+  handle.shadow.reset();
+  if (!relative.after) return;
+  const std::string_view name = context.step.name();
+  if (!is_owner && !relative.has_moved()) {
+    throw Violation{Kind::wrong_value, "wrong-shape", text("`{}` changed another tensor", name)};
+  }
+  start_shadow(handle, *relative.after);
+
+  if (!relative.contents || (is_owner && (name == "resize" || name == "replace"))) return;
+  if (is_owner) relative.contents->shape = relative.after->shape;
+  expect_contents(handle, *relative.contents, context.step);
+}
+
+void change_owner(StepContext& context) {
+  context.usable_view();
+  Handle& owner = context.operand();
+  // Shared memory is not rationed, and a move takes the gaps between the elements along.
+  if (context.step.name() == "move" && contains(owner.provenance.quirks, kHugeTrait)) {
+    throw StepContext::Skip{"its storage is huge"};
+  }
+  context.accuse(*owner.runtime, context.step.name());
+  context.add_traits_of(owner);
+  std::vector<Relative> relatives = {{context.operands[0], *owner.view(), owner.contents()}};
+  for (const auto& [id, handle] : context.execution.handles) {
+    if (handle.get() == &owner || handle->view() == nullptr) continue;
+    if (handle->provenance.origin != owner.provenance.origin) continue;
+    relatives.push_back({handle, *handle->view(), handle->contents()});
+  }
+
+  Request request = {context.step.name()};
+  if (request.name == "resize") request.arguments = {context.step.number("count")};
+  // A crash may be in the deleter of what the owner lets go; anything else is the owner's doing.
+  const auto own_sites = context.blame.sites;
+  context.accuse_links(owner);
+  try {
+    context.attempt([&] {
+      const Pause audits(context.execution);
+      owner.runtime->apply(owner.held.get(), request);
+    });
+  } catch (const Refusal&) {
+    look_again(context, relatives);
+    context.blame = {own_sites, {}};
+    check_unchanged(context, relatives.front());
+    throw;
+  }
+  look_again(context, relatives);
+  context.blame.sites = own_sites;
+  context.owner_blame = Blame{own_sites, {}};
+  for (Relative& relative : relatives) {
+    follow(context, relative, relatives.front());
+    Handle& handle = *relative.handle;
+    if (request.name == "move") handle.provenance.quirks.emplace_back("after-move");
+    if (relative.has_moved() || relative.after != relative.before) continue;
+    // Its memory may be kept by someone else for now, and be freed only by a later drop.
+    const Blame blame = blame_for_orphan(context, handle);
+    const bool stranded = relatives.front().has_moved() || request.name != "relayout";
+    if (stranded && !handle.provenance.orphaned_by) handle.provenance.orphaned_by = blame;
+    if (stranded) handle.provenance.orphaned_by->add(blame);
+  }
+}
+
+}  // namespace
+
+std::span<const StepHandler> owner_steps() {
+  static constexpr StepHandler kSteps[] = {{"resize", change_owner},
+                                           {"replace", change_owner},
+                                           {"move", change_owner},
+                                           {"relayout", change_owner},
+                                           {"close", change_owner}};
+  return kSteps;
+}
+
+}  // namespace tensorsan

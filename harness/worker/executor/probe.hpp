@@ -1,0 +1,47 @@
+#pragma once
+
+#include <string>
+
+#include "worker/executor/handle.hpp"
+#include "worker/executor/worker_state.hpp"
+#include "worker/protocols/dlpack/producer.hpp"
+
+namespace tensorsan {
+
+inline constexpr int kLastRule = 82;
+inline constexpr const char* kPass = "pass:";
+
+// One `probe` step. A probe runs with the GIL, and returns a verdict as Outcome describes it.
+struct Probe {
+  int rule;
+  Handle& subject;
+  Runtime& tested;
+  WorkerState& state;
+
+  py::Ref face() const { return subject.held->face("dlpack"); }
+  Held import(const py::Ref& source) const;
+  [[noreturn]] void fail(const std::string& what) const;
+};
+
+// The type of the exception that `attempt` raises, or nothing.
+template <typename Attempt>
+std::string raised_by(Attempt attempt) {
+  try {
+    attempt();
+    return {};
+  } catch (const Refusal& refusal) {
+    if (refusal.type == "SystemError") throw;
+    return refusal.type;
+  }
+}
+
+using ProbeFunction = std::string (*)(Probe&);
+// For a producer's and a consumer's use of `__dlpack_c_exchange_api__`; null for other rules.
+ProbeFunction find_exchange_api_probe(int rule);
+ProbeFunction find_exchange_table_probe(int rule);
+
+inline constexpr int kPaddedRule = 30;
+inline constexpr int kPackedRule = 47;
+std::string keeps_sub_byte_values(Probe& probe);
+
+}  // namespace tensorsan

@@ -1,0 +1,275 @@
+// The DLPack rules that ordinary steps cannot reach: signatures, errors and exceptions.
+#include <dlfcn.h>
+
+#include <algorithm>
+
+#include "core/support/format.hpp"
+#include "worker/executor/probe.hpp"
+#include "worker/executor/steps.hpp"
+
+namespace tensorsan {
+namespace {
+
+std::string note(const std::string& remark) { return "note:" + remark; }
+
+py::Ref export_with(const Probe& probe, std::string_view keyword, const py::Ref& value) {
+  return py::support("export_with")(probe.face(), keyword, value);
+}
+
+std::string offers_both_methods(Probe& probe) {
+  const py::Ref face = probe.face();
+  if (face.has("__dlpack__") != face.has("__dlpack_device__")) {
+    probe.fail("its arrays have only one of __dlpack__ and __dlpack_device__");
+  }
+  return face.has("__dlpack__") ? kPass : "n/a:its arrays are not exported";
+}
+
+std::string takes_keywords(Probe& probe) {
+  std::vector<std::string_view> lacking;
+  for (const std::string_view keyword : {"stream", "max_version", "dl_device", "copy"}) {
+    if (raised_by([&] { export_with(probe, keyword, py::none()); }) == "TypeError") {
+      lacking.push_back(keyword);
+    }
+  }
+  return lacking.empty() ? kPass : note("__dlpack__ lacks " + join(lacking, ", "));
+}
+
+// A name that was built on the heap or the stack is gone by the time the capsule is read.
+void require_static_name(const Probe& probe, const py::Ref& capsule) {
+  const char* name = PyCapsule_GetName(capsule.get());
+  Dl_info library{};
+  if (name != nullptr && dladdr(name, &library) != 0) return;
+  if (name == nullptr ||
+      Region({uintptr_t(name), uintptr_t(name) + 1}).condition() != Condition::live) {
+    probe.fail("a capsule's name is missing or freed");
+  }
+}
+
+std::string names_last(Probe& probe) {
+  require_static_name(probe, request_capsule(probe.face(), "current", "default"));
+  return kPass;
+}
+
+std::string renames(Probe& probe) {
+  for (const std::string_view version : {"current", "legacy"}) {
+    const py::Ref capsule = request_capsule(probe.face(), version, "default");
+    const std::string expected = text("used_{}", PyCapsule_GetName(capsule.get()));
+    Held imported;
+    if (!raised_by([&] {
+           imported = probe.import(py::support("CapsuleExporter")(capsule));
+         }).empty())
+      continue;
+    require_static_name(probe, capsule);
+    const std::string name = PyCapsule_GetName(capsule.get());
+    if (name == expected) continue;
+    // A consumer may copy and leave the capsule alone; sharing without renaming has its own check.
+    if (peek_capsule(capsule.get()))
+      return note("leaves an imported capsule to its own destructor");
+    probe.fail(text("an imported capsule is named {}, not {}", printable(name, 40), expected));
+  }
+  return kPass;
+}
+
+std::string gives_versions(Probe& probe) {
+  const py::Ref capsule = request_capsule(probe.face(), "current", "default");
+  const ManagedTensor managed = *peek_capsule(capsule.get());
+  if (!managed.is_versioned)
+    return probe.rule == 20 ? "n/a:no versioned capsules" : note("gives only legacy capsules");
+  const DLPackVersion version = managed.versioned().version;
+  if (version.major != DLPACK_MAJOR_VERSION) {
+    probe.fail(text("asked for version 1, it wrote {}.{}", version.major, version.minor));
+  }
+  constexpr int64_t kNoSuchMajor = 1000;
+  py::Ref far;
+  raised_by([&] { far = export_with(probe, "max_version", py::wrap(Shape{kNoSuchMajor, 0})); });
+  const auto answer = far.get() == nullptr ? std::nullopt : peek_capsule(far.get());
+  if (answer && answer->is_versioned && answer->versioned().version.major == kNoSuchMajor) {
+    probe.fail("it writes the version that was asked for, not its own");
+  }
+  return text("{}version {}.{}", kPass, version.major, version.minor);
+}
+
+std::string keeps_flags_clear(Probe& probe) {
+  const py::Ref capsule = request_capsule(probe.face(), "current", "default");
+  const ManagedTensor managed = *peek_capsule(capsule.get());
+  if (!managed.is_versioned) return "n/a:no versioned capsules";
+  // Garbage in the unassigned bits is a field that was never set, and the others are as random.
+  if (managed.flags() > 7) probe.fail("an export has unassigned flag bits set");
+  return managed.flags() <= 1 ? kPass : note(text("a plain export has flags {}", managed.flags()));
+}
+
+std::string flags_copies(Probe& probe) {
+  const py::Ref one = request_capsule(probe.face(), "current", "default");
+  const py::Ref other = request_capsule(probe.face(), "current", "default");
+  const ManagedTensor first = *peek_capsule(one.get());
+  const bool shares = ExportReader(first).view() == ExportReader(*peek_capsule(other.get())).view();
+  if (first.is_versioned && shares == ((first.flags() & DLPACK_FLAG_BITMASK_IS_COPIED) != 0)) {
+    probe.fail(shares ? "two exports share memory, yet say that they are copies"
+                      : "each export is a new copy, but its is-copied flag is clear");
+  }
+  return kPass;
+}
+
+std::string aligns_data(Probe& probe) {
+  const py::Ref capsule = request_capsule(probe.face(), "current", "default");
+  const DLTensor& tensor = peek_capsule(capsule.get())->tensor();
+  if (probe.rule == 38) return tensor.data == nullptr ? kPass : note("an empty tensor has data");
+  return uintptr_t(tensor.data) % 256 == 0 ? kPass : note("data is not 256-byte aligned");
+}
+
+std::string reports_device(Probe& probe) {
+  const py::Ref capsule = request_capsule(probe.face(), "current", "default");
+  const DLDevice device = peek_capsule(capsule.get())->tensor().device;
+  if (device.device_type != kDLCPU || device.device_id != 0) {
+    probe.fail(text("CPU memory is exported as device ({}, {})", int(device.device_type),
+                    device.device_id));
+  }
+  const auto told = probe.face().attribute("__dlpack_device__")().items();
+  if (told.size() != 2 || told[0].integer() != kDLCPU || told[1].integer() != 0) {
+    probe.fail("__dlpack_device__ does not match the capsule");
+  }
+  return kPass;
+}
+
+std::string serves_devices(Probe& probe) {
+  const int64_t type = probe.rule == 53 ? kDLCPU : kForeignDevice;
+  py::Ref capsule;
+  const std::string error =
+      raised_by([&] { capsule = export_with(probe, "dl_device", py::wrap(Shape{type, 0})); });
+  if (error == "TypeError") return "n/a:__dlpack__ has no dl_device";
+  if (type == kDLCPU) return error.empty() ? kPass : note("dl_device=(1, 0) raises " + error);
+  if (error.empty()) probe.fail("dl_device names a device that it lacks, yet it gives a capsule");
+  return error == "BufferError" ? kPass : note("raises " + error + ", not BufferError");
+}
+
+std::string refuses_streams(Probe& probe) {
+  const bool refused =
+      !raised_by([&] { export_with(probe, "stream", py::wrap(int64_t{7})); }).empty();
+  return refused ? kPass : note("accepts a stream for CPU memory");
+}
+
+std::string sends_no_stream(Probe& probe) {
+  const py::Ref spy = py::support("Spy")(probe.face(), py::none());
+  probe.import(spy);
+  const py::Ref keywords = spy.attribute("keywords");
+  const auto passed = [&](std::string_view name) {
+    return !keywords.attribute("get")(name).is_none();
+  };
+  if (probe.rule == 17)
+    return passed("max_version") ? kPass : note("asks only for legacy capsules");
+  return passed("stream") ? note("passes a stream for CPU memory") : kPass;
+}
+
+std::string imports_to_cpu(Probe& probe) {
+  Runtime& tested = probe.tested;
+  if (!tested.info.can("import_beside")) return "n/a:its adapter cannot name a device";
+  const Held on_cpu = probe.import(probe.face());
+  Held fetched;
+  const auto fetch = [&](const py::Ref& producer) {
+    PythonObject source(producer);
+    return raised_by(
+        [&] { fetched = tested.apply(on_cpu.get(), {"import_beside", {}, nullptr, &source}); });
+  };
+  if (!fetch(probe.face()).empty()) return "n/a:from_dlpack does not take its arrays' device";
+  const std::string error =
+      fetch(py::support("RemoteExporter")(probe.face(), int64_t{kForeignDevice}));
+  if (!error.empty()) return note("raises " + error + ", though the producer offers a CPU copy");
+  const auto view = fetched ? fetched->describe() : std::nullopt;
+  const auto sent = probe.subject.contents();
+  if (!view || !sent) return kPass;
+  if (Region(view->span()).condition() != Condition::live ||
+      difference(read_contents(*view).values, sent->values)) {
+    probe.fail("a tensor that it fetched to the CPU has lost its values");
+  }
+  return kPass;
+}
+
+std::string lets_exceptions_through(Probe& probe) {
+  const py::Ref spy = py::support("Spy")(probe.face(), py::Ref::borrow(PyExc_ZeroDivisionError));
+  const std::string error = raised_by([&] { probe.import(spy); });
+  if (error != "ZeroDivisionError") {
+    probe.fail(text("an exception from __dlpack__ became {}", error.empty() ? "a success" : error));
+  }
+  return kPass;
+}
+
+std::string refuses_strangers(Probe& probe) {
+  // A __dlpack__ that returns no capsule at all must be refused as well.
+  if (raised_by([&] {
+        probe.import(py::support("CapsuleExporter")(py::wrap(int64_t{1})));
+      }).empty()) {
+    probe.fail("an integer was taken for a capsule");
+  }
+  const std::string error = raised_by([&] { probe.import(py::none()); });
+  if (error.empty()) probe.fail("None was imported");
+  return error == "AttributeError" ? kPass : note("raises " + error + ", not AttributeError");
+}
+
+struct ProbeRow {
+  int rule;
+  std::string (*run)(Probe&);
+};
+constexpr ProbeRow kExportProbes[] = {
+    {1, offers_both_methods}, {2, takes_keywords},     {7, names_last},      {19, gives_versions},
+    {20, gives_versions},     {25, keeps_flags_clear}, {28, flags_copies},   {36, aligns_data},
+    {38, aligns_data},        {39, reports_device},    {40, reports_device}, {52, serves_devices},
+    {53, serves_devices},     {60, refuses_streams}};
+constexpr ProbeRow kImportProbes[] = {{6, renames},
+                                      {17, sends_no_stream},
+                                      {kPaddedRule, keeps_sub_byte_values},
+                                      {kPackedRule, keeps_sub_byte_values},
+                                      {55, imports_to_cpu},
+                                      {58, lets_exceptions_through},
+                                      {59, refuses_strangers},
+                                      {60, sends_no_stream}};
+
+// The operand is exported to the native runtime, or is native and is offered to the named one.
+void probe(StepContext& context) {
+  Handle& subject = context.operand();
+  Runtime& named = context.named_runtime();
+  const bool exports = named.info.library.empty();
+  Runtime& tested = exports ? *subject.runtime : named;
+  const int rule = int(context.step.number("rule"));
+  if (subject.runtime->info.library.empty() == exports || subject.unreadable) {
+    throw StepContext::Skip{"exactly one side must be native"};
+  }
+  if (tested.info.can("plugin")) throw StepContext::Skip{"the rule is for Python libraries"};
+  if (!exports) context.require(tested, "from_dlpack");
+  const auto rows = exports ? std::span<const ProbeRow>(kExportProbes) : kImportProbes;
+  const auto row = std::ranges::find(rows, rule, &ProbeRow::rule);
+  const auto run = row != rows.end() ? row->run
+                   : exports         ? find_exchange_api_probe(rule)
+                                     : find_exchange_table_probe(rule);
+  if (run == nullptr) throw StepContext::Skip{"the rule has no probe"};
+  context.accuse(tested, exports ? "export" : "import", row != rows.end() ? "dlpack" : "c-api");
+  Probe asked = {rule, subject, tested, context.state};
+  const std::string verdict = context.attempt([&] {
+    const py::Gil gil;
+    return run(asked);
+  });
+  context.state.outcome.verdict = verdict;
+}
+
+}  // namespace
+
+void Probe::fail(const std::string& what) const {
+  static const auto* const checks = [] {
+    auto* names = new std::array<std::string, kLastRule + 1>;
+    for (int number = 0; number <= kLastRule; ++number) (*names)[number] = text("rule-{}", number);
+    return names;
+  }();
+  // One fault that breaks both of these is one finding.
+  throw Violation{Kind::protocol, (*checks)[rule == 39 ? 40 : rule == 19 ? 20 : rule], what};
+}
+
+Held Probe::import(const py::Ref& source) const {
+  static const Step plain(*find_operation("share"));
+  return tested.receive(all_routes().front(), source, plain);
+}
+
+std::span<const StepHandler> probe_steps() {
+  static constexpr StepHandler kSteps[] = {{"probe", probe}};
+  return kSteps;
+}
+
+}  // namespace tensorsan

@@ -1,0 +1,188 @@
+#include "worker/executor/runner.hpp"
+
+#include <algorithm>
+
+#include "core/program/device_operations.hpp"
+#include "core/support/format.hpp"
+#include "worker/executor/execution.hpp"
+#include "worker/memory/heap.hpp"
+#include "worker/memory/sanitizer.hpp"
+#include "worker/oracles/leak_meter.hpp"
+
+namespace tensorsan {
+namespace {
+
+// One run of a starved program repeats its exchange a hundred times or so.
+constexpr int kStarvedRuns = 6;
+
+// TSan's hooks report the allocation of a thread's own storage, but not its release. With
+// autograd's own thread at work, the count depends on timing under any sanitizer. Julia's compiler
+// and collector allocate as they see fit.
+bool heap_count_is_exact(const Program& program) {
+  if (contains(program.runtimes(), "julia")) return false;
+  // The driver has threads and queues of its own.
+  if (uses_device(program)) return false;
+  const auto leaves_thread_busy = [](const Step& step) {
+    return step.name() == "backward" && step.is_on("device");
+  };
+  if (std::ranges::any_of(program.steps, leaves_thread_busy)) return false;
+  const auto starts_thread = [](const Step& step) {
+    return step.collect_at > 0 || (step.name() == "drop" && step.word("how") == "thread");
+  };
+  return sanitizer::active() != Sanitizer::thread ||
+         std::ranges::none_of(program.steps, starts_thread);
+}
+
+class Runner {
+ public:
+  Runner(WorkerState& state, const Program& program, std::span<const Signature> avoided)
+      : state_(state), program_(program), avoided_(avoided) {}
+
+  void run(bool with_history) {
+    Readings before(1 + state_.long_lived.size());
+    Readings after = before;
+    take_readings(before);
+    heap::record_history(with_history);
+    run_once(std::nullopt, true);
+    take_readings(after);
+    // The run in order has warmed every cache, so switch points count alike in any process.
+    if (program_.is_threaded() && !failed()) run_once(points_, true);
+    heap::record_history(false);
+    if (failed()) return;
+    // A type that was first seen in this run has no earlier reading; a moved counter forces a
+    // rerun.
+    if (const size_t counters = 1 + state_.long_lived.size(); counters > before.size()) {
+      before.resize(counters, -1);
+      after.resize(counters);
+      take_readings(after);
+    }
+    look_for_drift(before, after, with_history);
+  }
+
+ private:
+  bool failed() const { return state_.outcome.failure.has_value(); }
+
+  void run_once(std::optional<int> points, bool counted) {
+    Execution execution(state_, program_, avoided_);
+    execution.is_measured = !counted;
+    if (points) {
+      execution.run_on_threads(*points);
+    } else {
+      execution.run_in_order();
+      points_ = execution.points_passed;
+    }
+    if (counted) state_.progress->steps += execution.steps_checked;
+    // Dropping objects that are known to be corrupt would only hide the cause behind a crash.
+    if (state_.outcome.spent && execution.failure) report_and_stop(execution);
+    execution.tear_down();
+    state_.outcome.failure = execution.failure;
+    if (execution.first_refusal.size() < refusal_.size()) {
+      refusal_.fill(0);
+      std::ranges::copy(execution.first_refusal, refusal_.begin());
+    }
+    if (names_the_leak_) everything_ = execution.everything;
+  }
+
+  [[noreturn]] void report_and_stop(const Execution& execution) {
+    state_.outcome.failure = execution.failure;
+    state_.report();
+    _exit(0);
+  }
+
+  void take_readings(Readings& readings) const {
+    // CPython's method cache keeps thousands of the names that C code looked up.
+    PyType_ClearCache();
+    for (size_t i = 1; i < readings.size(); ++i) {
+      readings[i] = py::reference_count(state_.long_lived[i - 1].get());
+    }
+    readings[0] = counts_heap_ ? heap::in_use() : 0;
+  }
+
+  void look_for_drift(const Readings& before, const Readings& after, bool with_history) {
+    // Measuring starts after our own bookkeeping is allocated. From then on it has no gaps, into
+    // which a free on a library's own thread could fall.
+    bool is_first = true;
+    Readings total = after;
+    Readings start = after;
+    Readings end = after;
+    const std::function<Readings()> rerun = [&] {
+      if (failed()) return total;
+      if (std::exchange(is_first, false)) take_readings(start);
+      run_once(std::nullopt, false);
+      take_readings(end);
+      for (size_t i = 0; i < total.size(); ++i)
+        total[i] += end[i] - std::exchange(start[i], end[i]);
+      return total;
+    };
+    const bool is_starved = program_.is_starved();
+    const auto drift =
+        find_steady_drift(before, after, rerun, is_starved ? kStarvedRuns : kConvincingRuns);
+    // A starved program has just run unstarved, which filled the caches.
+    const bool is_doubted = drift && drift->per_run > 0 && !is_starved &&
+                            (with_history || !state_.progress->has_shown_leak);
+    if (is_doubted) is_first = true;
+    const bool was_cache = is_doubted && !outlasts_caches(drift->counter, rerun);
+    state_.outcome.refusal = refusal_.data();
+    if (!drift || was_cache || failed() || (drift->counter == 0 && drift->per_run < 0)) return;
+    const auto origin = with_history && drift->counter == 0 ? find_leaked_block() : std::nullopt;
+    names_the_leak_ = true;
+    run_once(std::nullopt, false);
+    state_.outcome.spent = true;
+    state_.outcome.failure = describe(*drift);
+    if (origin) state_.outcome.failure->places = {{"made", origin->step, origin->stack.frames()}};
+  }
+
+  // Where a block was made that outlives its own run and the next.
+  std::optional<heap::Event> find_leaked_block() {
+    heap::record_history(true);
+    const size_t first = heap::history_length();
+    run_once(std::nullopt, false);
+    const size_t end = heap::history_length();
+    run_once(std::nullopt, false);
+    PyType_ClearCache();
+    heap::record_history(false);
+    return heap::first_survivor(first, end);
+  }
+
+  Failure describe(const Drift& drift) const {
+    if (drift.counter == 0) {
+      const bool in_bytes = sanitizer::active() == Sanitizer::none;
+      return {Kind::leak, everything_.signature("heap-grows"),
+              text("each run of these steps leaks {} {}", drift.per_run,
+                   in_bytes ? "bytes" : "heap block(s)")};
+    }
+    const py::Ref& object = state_.long_lived[drift.counter - 1];
+    const std::string name = object.has("__name__") ? object.attribute("__name__").string()
+                                                    : "the argument " + object.string();
+    return {Kind::refcount, everything_.signature("references-drift"),
+            text("each run of these steps {} {} reference(s) to {}",
+                 drift.per_run > 0 ? "leaks" : "loses", std::abs(drift.per_run), name)};
+  }
+
+  WorkerState& state_;
+  const Program& program_;
+  std::span<const Signature> avoided_;
+  const bool counts_heap_ = heap_count_is_exact(program_);
+  int points_ = 0;
+  std::array<char, 512> refusal_{};  // Not on the heap, which is being measured.
+  bool names_the_leak_ = false;
+  Blame everything_;
+};
+
+}  // namespace
+
+void run_program(WorkerState& state, const Program& program, std::span<const Signature> avoided,
+                 bool with_history) {
+  if (program.is_starved()) {
+    Program fed = program;
+    for (Step& step : fed.steps) step.fail_allocation = 0;
+    Runner(state, fed, avoided).run(with_history);
+    if (state.outcome.failure) return;
+  }
+  if (program.repeats == 1) return Runner(state, program, avoided).run(with_history);
+  for (int run = 0; run < program.repeats && !state.outcome.failure; ++run) {
+    Runner(state, program, avoided).run(false);
+  }
+}
+
+}  // namespace tensorsan

@@ -1,0 +1,60 @@
+#include "worker/protocols/buffer/consumer.hpp"
+
+#include <map>
+
+#include "core/support/format.hpp"
+#include "worker/oracles/violation.hpp"
+
+namespace tensorsan {
+namespace {
+
+struct BufferRequest {
+  int flags;
+  char order = 0;  // The contiguity that it demands.
+};
+
+const BufferRequest& find_request(std::string_view word) {
+  static const std::map<std::string_view, BufferRequest> requests = {
+      {"full", {PyBUF_FULL_RO}},
+      {"writable", {PyBUF_FULL}},
+      {"strided", {PyBUF_RECORDS_RO}},
+      {"nd", {PyBUF_ND | PyBUF_FORMAT, 'C'}},
+      {"simple", {PyBUF_SIMPLE, 'C'}},
+      {"c", {PyBUF_C_CONTIGUOUS | PyBUF_FORMAT, 'C'}},
+      {"fortran", {PyBUF_F_CONTIGUOUS | PyBUF_FORMAT, 'F'}},
+      {"contiguous", {PyBUF_ANY_CONTIGUOUS | PyBUF_FORMAT, 'A'}}};
+  return requests.at(word);
+}
+
+}  // namespace
+
+TakenBuffer::TakenBuffer(const py::Ref& exporter, std::string_view request) {
+  const auto [flags, order] = find_request(request);
+  if (PyObject_GetBuffer(exporter.get(), &buffer_, flags) != 0) py::Ref::own(nullptr);
+  if (((flags & PyBUF_WRITABLE) != 0 && buffer_.readonly != 0) ||
+      (order != 0 && PyBuffer_IsContiguous(&buffer_, order) == 0)) {
+    PyBuffer_Release(&buffer_);
+    throw Violation{Kind::protocol, "buffer-request-ignored",
+                    text("a `{}` buffer request was granted but not met", request)};
+  }
+  const bool plain = flags == PyBUF_SIMPLE;
+  const DType* dtype = plain || buffer_.format == nullptr
+                           ? find_dtype("uint8")
+                           : find_buffer_dtype(buffer_.format, int(buffer_.itemsize));
+  if (dtype == nullptr || buffer_.suboffsets != nullptr) return;
+  const Shape shape =
+      plain ? Shape{buffer_.len} : Shape(buffer_.shape, buffer_.shape + buffer_.ndim);
+  view_ = TensorView::compact(uintptr_t(buffer_.buf), *dtype, shape);
+  if (!plain && buffer_.strides != nullptr) {
+    view_->strides.assign(buffer_.strides, buffer_.strides + buffer_.ndim);
+  }
+  view_->read_only = buffer_.readonly != 0;
+}
+
+TakenBuffer::~TakenBuffer() {
+  if (!py::is_running()) return;
+  const py::Gil gil;
+  PyBuffer_Release(&buffer_);
+}
+
+}  // namespace tensorsan
