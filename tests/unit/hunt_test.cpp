@@ -4,7 +4,7 @@
 
 #include "core/support/random.hpp"
 #include "core/support/strings.hpp"
-#include "supervisor/hunt/reduce.hpp"
+#include "supervisor/campaigns/hunt/reduce.hpp"
 
 namespace tensorsan::hunt {
 namespace {

@@ -30,7 +30,7 @@ TEST(Growth, ReadsAProcess) {
   EXPECT_GE(before.threads, 1);
 }
 
-TEST(Rota, FavoursWhatFindsNewBehaviourAndStarvesNothing) {
+TEST(SoakScheduler, FavoursWhatFindsNewBehaviourAndStarvesNothing) {
   const std::vector<std::string> names = {"dry", "fruitful", "spent"};
   SoakState state;
   for (int turn = 0; turn < 700; ++turn) {

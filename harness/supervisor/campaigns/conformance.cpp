@@ -87,8 +87,8 @@ Subject find_subject(Worker& worker, const RuntimeInfo& tested) {
 
 }  // namespace
 
-void check_rules(Zygote& zygote, const RuntimeInfo& tested, Search& search, Summary& summary) {
-  Worker worker(zygote);
+void check_rules(ForkServer& server, const RuntimeInfo& tested, Search& search, Summary& summary) {
+  Worker worker(server);
   worker.patience = {1, 1.5};
   const Subject subject = find_subject(worker, tested);
   const Stopwatch clock;

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "supervisor/processes/zygote.hpp"
+#include "supervisor/processes/fork_server.hpp"
 
 namespace tensorsan {
 

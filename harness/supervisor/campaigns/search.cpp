@@ -23,8 +23,8 @@ uint64_t horizon_of(uint64_t batch) {
 
 }  // namespace
 
-Search::Search(Zygote& zygote, SearchPlan plan, Summary& summary, SearchObserver& observer)
-    : zygote_(zygote), plan_(std::move(plan)), summary_(summary), observer_(observer) {
+Search::Search(ForkServer& server, SearchPlan plan, Summary& summary, SearchObserver& observer)
+    : server_(server), plan_(std::move(plan)), summary_(summary), observer_(observer) {
   for (const Finding& finding : summary.findings) {
     explained_.emplace_back(finding.failure.signature.essence(), finding.id);
     steer_round(finding.failure.signature);
@@ -63,7 +63,7 @@ void Search::run() {
 }
 
 void Search::work() {
-  Worker worker(zygote_);
+  Worker worker(server_);
   std::unique_lock locked(mutex_);
   try {
     while (!error_) {
@@ -209,7 +209,7 @@ void Search::triage_next(std::unique_lock<std::mutex>& locked) {
   is_triaging_ = true;
   const double allowed = is_out_of_time() ? kHurriedSeconds : plan_.minimize_seconds;
   locked.unlock();
-  Finding finding = triage(zygote_, candidate, allowed);
+  Finding finding = triage(server_, candidate, allowed);
   locked.lock();
   is_triaging_ = false;
   record(std::move(finding), signature);
@@ -218,7 +218,7 @@ void Search::triage_next(std::unique_lock<std::mutex>& locked) {
 std::string Search::adopt(const Candidate& candidate) {
   const Signature& signature = candidate.failure.signature;
   if (const Finding* finding = explanation_of(signature)) return finding->id;
-  return record(triage(zygote_, candidate, plan_.minimize_seconds), signature);
+  return record(triage(server_, candidate, plan_.minimize_seconds), signature);
 }
 
 std::string Search::record(Finding finding, const Signature& met_as) {

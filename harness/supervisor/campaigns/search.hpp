@@ -6,8 +6,8 @@
 
 #include "core/program/generator.hpp"
 #include "core/support/clock.hpp"
-#include "supervisor/findings/finding.hpp"
 #include "supervisor/processes/worker.hpp"
+#include "supervisor/report/summary.hpp"
 
 namespace tensorsan {
 
@@ -40,7 +40,7 @@ class SearchObserver {
 // That does not hold for fuzzing, where the workers feed one another's corpus.
 class Search {
  public:
-  Search(Zygote& zygote, SearchPlan plan, Summary& summary, SearchObserver& observer);
+  Search(ForkServer& server, SearchPlan plan, Summary& summary, SearchObserver& observer);
 
   // Triages a failure that was met elsewhere, before run(). Returns its finding's id.
   std::string adopt(const Candidate& candidate);
@@ -68,7 +68,7 @@ class Search {
   bool is_out_of_time() const;
   bool has_batches_left() const;
 
-  Zygote& zygote_;
+  ForkServer& server_;
   const SearchPlan plan_;
   Summary& summary_;
   SearchObserver& observer_;

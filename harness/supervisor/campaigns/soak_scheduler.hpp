@@ -3,7 +3,7 @@
 #include <span>
 #include <string>
 
-#include "supervisor/findings/finding.hpp"
+#include "supervisor/report/summary.hpp"
 
 // Shares a soak's time among its parts. Pure functions.
 namespace tensorsan {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "supervisor/cli/options.hpp"
-#include "supervisor/processes/zygote.hpp"
+#include "supervisor/processes/fork_server.hpp"
 
 namespace tensorsan {
 
@@ -33,8 +33,8 @@ Status list_command(const Options& options);
 Status doctor_command(const Options& options);
 
 // Starts `python` with what the program needs. Throws InputError if some of that is missing.
-std::unique_ptr<Zygote> start_for(const Program& program, const Options& options,
-                                  const std::string& python);
+std::unique_ptr<ForkServer> start_for(const Program& program, const Options& options,
+                                      const std::string& python);
 
 // How to replay the reproducer at `path`, as the user started us.
 std::string replay_line(const std::string& path, const std::string& python,

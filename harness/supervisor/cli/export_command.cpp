@@ -28,8 +28,8 @@ fs::path stem_for(const fs::path& file, const std::string& out) {
 Status export_command(const Options& options) {
   const std::string& file = options.operands[0];
   const Program program = load_program(file);
-  const auto zygote = start_for(program, options, options.python());
-  const Finding finding = measure(*zygote, program, options.attempts.value_or(kAttempts));
+  const auto server = start_for(program, options, options.python());
+  const Finding finding = measure(*server, program, options.attempts.value_or(kAttempts));
   if (is_interrupted()) throw InputError("interrupted");
   if (finding.reproduced == 0) {
     throw InputError(text("{} does not fail here, so there is nothing to export", file));
@@ -37,9 +37,9 @@ Status export_command(const Options& options) {
   const fs::path stem = stem_for(file, options.out);
   terminal::print_finding(finding, {});
   const exporting::Export done =
-      exporting::export_script(*zygote, finding, stem, options.attempts.value_or(kScriptAttempts));
+      exporting::export_script(*server, finding, stem, options.attempts.value_or(kScriptAttempts));
   const std::string report = stem.string() + ".md";
-  write_atomically(report, exporting::bug_report(finding, zygote->hello, done));
+  write_atomically(report, exporting::bug_report(finding, server->hello, done));
   terminal::print("\n" + exporting::verdict(done));
   if (done.script) terminal::print("script: " + done.path.string());
   terminal::print("report: " + report);

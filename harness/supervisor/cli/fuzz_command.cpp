@@ -45,16 +45,16 @@ class Campaign {
     setup.built_in = {"bytearray"};
     setup.wants_julia = false;
     if (options_.targets.empty()) setup.built_in = {"numpy", "torch", "libtorch", "bytearray"};
-    const auto zygote = start(setup);
+    const auto server = start(setup);
     const auto is_consumer = [](const RuntimeInfo& runtime) {
       return !runtime.library.empty() && runtime.can("from_dlpack");
     };
-    if (std::ranges::any_of(zygote->hello.runtimes, is_consumer)) {
-      search(*zygote, "descriptors", "descriptors", 0.5);
+    if (std::ranges::any_of(server->hello.runtimes, is_consumer)) {
+      search(*server, "descriptors", "descriptors", 0.5);
     } else {
       terminal::print("skipped the descriptors: no library under test takes DLPack in");
     }
-    search(*zygote, "programs", "programs", 1);
+    search(*server, "programs", "programs", 1);
   }
 
   void fuzz_gemm() {
@@ -71,8 +71,8 @@ class Campaign {
       setup.blas = backends[done] == "blas" ? blas_path(options_.blas) : "";
       setup.kernels = options_.kernels;
       adapt_to_backend(options_, setup);
-      if (const auto zygote = takes_all ? try_start(setup, backends[done]) : start(setup)) {
-        fuzz_families(*zygote, 1 / double(backends.size() - done));
+      if (const auto server = takes_all ? try_start(setup, backends[done]) : start(setup)) {
+        fuzz_families(*server, 1 / double(backends.size() - done));
       }
     }
   }
@@ -84,15 +84,15 @@ class Campaign {
            (whole_.programs && summary_.programs >= *whole_.programs);
   }
 
-  std::unique_ptr<Zygote> start(Setup setup) {
+  std::unique_ptr<ForkServer> start(Setup setup) {
     setup.fuzzes = true;
-    auto zygote = std::make_unique<Zygote>(std::move(setup), terminal::print_status);
-    summary_.add_environment(zygote->hello);
+    auto server = std::make_unique<ForkServer>(std::move(setup), terminal::print_status);
+    summary_.add_environment(server->hello);
     recorder_.save();
-    return zygote;
+    return server;
   }
 
-  std::unique_ptr<Zygote> try_start(const Setup& setup, const std::string& name) {
+  std::unique_ptr<ForkServer> try_start(const Setup& setup, const std::string& name) {
     try {
       return start(setup);
     } catch (const InputError& error) {
@@ -104,7 +104,7 @@ class Campaign {
   }
 
   // The family that the library chooses for itself gets half of `share`, and the others the rest.
-  void fuzz_families(Zygote& usual, double share) {
+  void fuzz_families(ForkServer& usual, double share) {
     const std::string& backend = usual.setup.backends[0];
     std::vector<std::string> others = usual.hello.kernel_families;
     std::erase(others, usual.hello.kernels);
@@ -117,8 +117,8 @@ class Campaign {
     const std::string corpus = "gemm-" + backend;
     std::set<std::string> used = {usual.hello.kernels};
     double left = 1;  // Of the budget at the start, as is `share`.
-    const auto spend = [&](Zygote& zygote, double part) {
-      search(zygote, "gemm", corpus, part / left);
+    const auto spend = [&](ForkServer& server, double part) {
+      search(server, "gemm", corpus, part / left);
       left -= part;
       share -= part;
     };
@@ -126,16 +126,17 @@ class Campaign {
     for (size_t done = 0; done < others.size() && !is_over(); ++done) {
       Setup setup = usual.setup;
       setup.kernels = others[done];
-      const auto zygote = try_start(setup, text("{} with {} kernels", backend, setup.kernels));
+      const auto server = try_start(setup, text("{} with {} kernels", backend, setup.kernels));
       // A library may silently take another family than the one that it was asked for.
-      if (zygote && used.insert(zygote->hello.kernels).second)
-        spend(*zygote, share / double(others.size() - done));
+      if (server && used.insert(server->hello.kernels).second)
+        spend(*server, share / double(others.size() - done));
     }
     if (share > 1e-6) spend(usual, share);
   }
 
   // `share` is of what is left of the budget.
-  void search(Zygote& zygote, const std::string& target, const std::string& corpus, double share) {
+  void search(ForkServer& server, const std::string& target, const std::string& corpus,
+              double share) {
     if (is_over()) return;
     SearchPlan plan = whole_;
     plan.seed = Random(whole_.seed, searches_++).next();
@@ -148,22 +149,22 @@ class Campaign {
       if (warned_.insert(warning).second) terminal::print_status(warning);
     };
     plan.corpus = open_corpus(recorder_.folder / "corpus" / corpus, target, warn);
-    plan.mix.runtimes = zygote.hello.runtimes;
-    for (const auto& [runtime, spec] : zygote.hello.loaded) plan.mix.favoured.push_back(runtime);
+    plan.mix.runtimes = server.hello.runtimes;
+    for (const auto& [runtime, spec] : server.hello.loaded) plan.mix.favoured.push_back(runtime);
     if (target == "gemm") {
       plan.batch_size = kProductsInBatch;
     } else {
       choose_scenarios(plan.mix, true);
     }
-    terminal::print_environment(zygote.hello);
+    terminal::print_environment(server.hello);
     const uint64_t earlier = summary_.programs;
     const double started = summary_.seconds;
-    Search(zygote, plan, summary_, recorder_).run();
-    const Leg& leg =
-        summary_.legs.emplace_back(Leg{corpus, zygote.hello.kernels, summary_.programs - earlier,
-                                       summary_.seconds - started, count_inputs(plan.corpus[0])});
-    terminal::print(text("{}: {} inputs in {:.1f} s; the corpus holds {}", leg.name, leg.programs,
-                         leg.seconds, leg.corpus));
+    Search(server, plan, summary_, recorder_).run();
+    const FuzzRun& run = summary_.fuzz_runs.emplace_back(
+        FuzzRun{corpus, server.hello.kernels, summary_.programs - earlier,
+                summary_.seconds - started, count_inputs(plan.corpus[0])});
+    terminal::print(text("{}: {} inputs in {:.1f} s; the corpus holds {}", run.name, run.programs,
+                         run.seconds, run.corpus));
   }
 
   const Options& options_;

@@ -63,9 +63,9 @@ std::string setup_key(const Program& program) {
               int(program.sanitizer.value_or(Sanitizer::address)));
 }
 
-void replay(const Saved& saved, Zygote& zygote, Recorder& recorder) {
+void replay(const Saved& saved, ForkServer& server, Recorder& recorder) {
   Summary& summary = recorder.summary;
-  Finding finding = measure(zygote, saved.program, kAttempts);
+  Finding finding = measure(server, saved.program, kAttempts);
   ++summary.programs;
   summary.steps += saved.program.steps.size();
   if (finding.reproduced == 0) {
@@ -96,7 +96,7 @@ void replay_all(std::vector<Saved> all, Options options, Recorder& recorder) {
   };
   for (const Saved& saved : all)
     attempt(saved, [&] { by_setup.emplace(setup_key(saved.program), &saved); });
-  std::unique_ptr<Zygote> zygote;
+  std::unique_ptr<ForkServer> server;
   std::string started;
   for (const auto& entry : by_setup) {
     if (is_interrupted()) return;
@@ -104,11 +104,11 @@ void replay_all(std::vector<Saved> all, Options options, Recorder& recorder) {
     attempt(saved, [&] {
       if (entry.first != started) {
         options.operands = {saved.name};
-        zygote = start_for(saved.program, options, options.python());
-        recorder.summary.add_environment(zygote->hello);
+        server = start_for(saved.program, options, options.python());
+        recorder.summary.add_environment(server->hello);
         started = entry.first;
       }
-      replay(saved, *zygote, recorder);
+      replay(saved, *server, recorder);
     });
   }
 }

@@ -47,13 +47,13 @@ void adapt_to_gpu(const Options& options, Setup& setup, SearchPlan& plan) {
 GpuSearch::GpuSearch(const Options& options, const Setup& setup, SearchPlan& plan, Summary& summary)
     : plan_(plan), summary_(summary) {
   try {
-    zygote_.emplace(shipped_only(setup, options.compute_sanitizer), terminal::print_status);
+    server_.emplace(shipped_only(setup, options.compute_sanitizer), terminal::print_status);
   } catch (const InputError& error) {
     if (options.compute_sanitizer) throw;
     terminal::print(text("skipped the scenario {}: {}", kStreamsScenario, error.what()));
     return;
   }
-  Hello hello = zygote_->hello;
+  Hello hello = server_->hello;
   terminal::print_environment(hello);
   summary.environment.versions.merge(hello.versions);
   summary.environment.skipped.merge(hello.skipped);
@@ -64,8 +64,8 @@ GpuSearch::GpuSearch(const Options& options, const Setup& setup, SearchPlan& pla
 }
 
 void GpuSearch::run(SearchObserver& observer) {
-  if (!zygote_ || summary_.interrupted || (plan_.fail_fast && summary_.has_new_finding())) return;
-  Search(*zygote_, plan_, summary_, observer).run();
+  if (!server_ || summary_.interrupted || (plan_.fail_fast && summary_.has_new_finding())) return;
+  Search(*server_, plan_, summary_, observer).run();
 }
 
 void adapt_to_backend(const Options& options, Setup& setup) {
@@ -76,9 +76,9 @@ void adapt_to_backend(const Options& options, Setup& setup) {
 
 void describe_gpu(const Setup& setup) {
   try {
-    const Zygote zygote(shipped_only(setup, false), terminal::print_status);
+    const ForkServer server(shipped_only(setup, false), terminal::print_status);
     terminal::print(text("scenario {}: ready", kStreamsScenario));
-    terminal::print_environment(zygote.hello);
+    terminal::print_environment(server.hello);
   } catch (const InputError& error) {
     terminal::print(text("scenario {}: skipped; {}", kStreamsScenario, error.what()));
   }

@@ -21,7 +21,7 @@ class GpuSearch {
   void run(SearchObserver& observer);
 
  private:
-  std::optional<Zygote> zygote_;
+  std::optional<ForkServer> server_;
   SearchPlan plan_;
   Summary& summary_;
 };

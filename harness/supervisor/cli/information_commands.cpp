@@ -30,8 +30,8 @@ std::string arguments_of(const Operation& operation) {
   return line;
 }
 
-void try_exchange(Zygote& zygote) {
-  const Result result = Worker(zygote).run(
+void try_exchange(ForkServer& server) {
+  const Result result = Worker(server).run(
       parse_program("tensorsan 1\nt0 = create native\nt1 = share t0 to=native\nread t1\nend"));
   if (result.failure || result.steps == 0) {
     throw InputError("a worker cannot run a program: " +
@@ -77,20 +77,20 @@ Status doctor_command(const Options& options) {
   for (const std::string& library : options.libraries)
     setup.libraries.push_back(library_spec(library));
   print("interpreter: " + launch_for(setup).arguments[0]);
-  Zygote zygote(setup, terminal::print_status);
-  terminal::print_environment(zygote.hello);
-  for (const RuntimeInfo& runtime : zygote.hello.runtimes) {
+  ForkServer server(setup, terminal::print_status);
+  terminal::print_environment(server.hello);
+  for (const RuntimeInfo& runtime : server.hello.runtimes) {
     print(text("runtime {}: {} types; offers {}", runtime.name, runtime.dtypes.size(),
                join(runtime.offers, ", ")));
   }
   for (const Scenario& scenario : all_scenarios()) {
     if (scenario.name == kStreamsScenario) continue;
-    const bool works = is_supported(scenario, zygote.hello.runtimes);
+    const bool works = is_supported(scenario, server.hello.runtimes);
     print(text("scenario {}: {}", scenario.name,
                works ? "ready" : text("skipped; it needs {}", provider_for(scenario))));
   }
   describe_gpu(setup);
-  try_exchange(zygote);
+  try_exchange(server);
   print("a worker ran a test program");
   return Status::clean;
 }

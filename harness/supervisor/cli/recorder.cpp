@@ -62,7 +62,8 @@ uint64_t Recorder::count_behaviours() const {
   for (const auto& [action, tally] : summary.tallies)
     count += (tally.worked > 0 ? 1 : 0) + (tally.refused > 0 ? 1 : 0);
   std::map<std::string, size_t> corpora;
-  for (const Leg& leg : summary.legs) corpora[leg.name] = std::max(corpora[leg.name], leg.corpus);
+  for (const FuzzRun& run : summary.fuzz_runs)
+    corpora[run.name] = std::max(corpora[run.name], run.corpus);
   for (const auto& [name, size] : corpora) count += size;
   return count;
 }

@@ -15,8 +15,8 @@
 
 namespace tensorsan {
 
-std::unique_ptr<Zygote> start_for(const Program& program, const Options& options,
-                                  const std::string& python) {
+std::unique_ptr<ForkServer> start_for(const Program& program, const Options& options,
+                                      const std::string& python) {
   const Sanitizer sanitizer =
       options.sanitizer.value_or(program.sanitizer.value_or(Sanitizer::address));
   Setup setup = setup_for(program, python, sanitizer);
@@ -32,8 +32,8 @@ std::unique_ptr<Zygote> start_for(const Program& program, const Options& options
           text("{}: unknown runtime `{}`; a `with` line would load it", options.operands[0], name));
     }
   }
-  auto zygote = std::make_unique<Zygote>(setup, terminal::print_status);
-  const Hello& hello = zygote->hello;
+  auto server = std::make_unique<ForkServer>(setup, terminal::print_status);
+  const Hello& hello = server->hello;
   for (const std::string& name : program.runtimes()) {
     if (std::ranges::find(hello.runtimes, name, &RuntimeInfo::name) != hello.runtimes.end())
       continue;
@@ -43,7 +43,7 @@ std::unique_ptr<Zygote> start_for(const Program& program, const Options& options
                           reason == hello.skipped.end() ? "" : ": " + printable(reason->second)));
   }
   terminal::print_environment(hello);
-  return zygote;
+  return server;
 }
 
 namespace {
@@ -51,8 +51,8 @@ namespace {
 constexpr double kMinimizeSeconds = 300;
 
 // Throws if nothing was tested, which must not pass for a clean run.
-Result run_once(Zygote& zygote, const Program& program) {
-  Result result = Worker(zygote).run(program);
+Result run_once(ForkServer& server, const Program& program) {
+  Result result = Worker(server).run(program);
   if (!result.failure && (result.was_cut_short || result.steps == 0)) {
     throw InputError(result.was_cut_short ? "interrupted"
                                           : "nothing was tested: " + printable(result.refusal));
@@ -60,9 +60,9 @@ Result run_once(Zygote& zygote, const Program& program) {
   return result;
 }
 
-Summary summary_of(const Zygote& zygote, const Finding& finding, double seconds) {
+Summary summary_of(const ForkServer& server, const Finding& finding, double seconds) {
   Summary summary;
-  summary.environment = zygote.hello;
+  summary.environment = server.hello;
   summary.programs = finding.attempts;
   summary.steps = finding.attempts * finding.program.steps.size();
   summary.seconds = seconds;
@@ -89,19 +89,19 @@ Status replay_command(const Options& options) {
   std::string table;
   Status status = Status::clean;
   for (const std::string& python : pythons) {
-    const auto zygote = start_for(program, options, python);
+    const auto server = start_for(program, options, python);
     const Stopwatch clock;
-    const Finding finding = measure(*zygote, program, options.attempts.value_or(kAttempts));
+    const Finding finding = measure(*server, program, options.attempts.value_or(kAttempts));
     if (finding.reproduced > 0) {
       terminal::print_finding(finding, {});
       if (store) store->save(finding);
     } else {
-      const std::string refusal = run_once(*zygote, program).refusal;
+      const std::string refusal = run_once(*server, program).refusal;
       terminal::print(text("passed {0} times of {0}{1}", finding.attempts,
                            refusal.empty() ? "" : "; " + printable(refusal)));
     }
     if (store && status == Status::clean)
-      store->save(summary_of(*zygote, finding, clock.seconds()));
+      store->save(summary_of(*server, finding, clock.seconds()));
     if (finding.reproduced > 0) status = Status::found;
     table += text("\n{}  {:>3}/{}  {}", finding.reproduced > 0 ? "fails " : "passes",
                   finding.reproduced, finding.attempts, python);
@@ -114,17 +114,17 @@ Status minimize_command(const Options& options) {
   const std::filesystem::path path = options.operands[0];
   const Program program = load_program(path);
   const auto store = options.out.empty() ? std::nullopt : std::optional<Store>(options.out);
-  const auto zygote = start_for(program, options, options.python());
+  const auto server = start_for(program, options, options.python());
   const Stopwatch clock;
   const Finding finding =
-      triage(*zygote, {{}, program}, options.seconds.value_or(kMinimizeSeconds));
+      triage(*server, {{}, program}, options.seconds.value_or(kMinimizeSeconds));
   if (finding.reproduced == 0) {
     throw InputError(text("{} does not fail here, so there is nothing to minimise", path.string()));
   }
   std::filesystem::path smaller = std::filesystem::path(path).replace_extension(".min.tsn");
   if (store) {
     smaller = store->save(finding);
-    store->save(summary_of(*zygote, finding, clock.seconds()));
+    store->save(summary_of(*server, finding, clock.seconds()));
   } else {
     write_atomically(smaller, reproducer_text(finding));
   }

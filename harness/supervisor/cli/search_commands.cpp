@@ -94,19 +94,19 @@ void search(const Options& options, Recorder& recorder, const Setup& setup, Sear
             bool checks_rules) {
   Summary& summary = recorder.summary;
   plan.seed = options.seed.value_or(summary.seed);
-  Zygote zygote(setup, terminal::print_status);
-  summary.add_environment(zygote.hello);
+  ForkServer server(setup, terminal::print_status);
+  summary.add_environment(server.hello);
   // An earlier run's report must not pass for this one's, however this one ends.
   recorder.save();
-  terminal::print_environment(zygote.hello);
-  plan.mix.runtimes = zygote.hello.runtimes;
-  for (const auto& [runtime, spec] : zygote.hello.loaded) plan.mix.favoured.push_back(runtime);
+  terminal::print_environment(server.hello);
+  plan.mix.runtimes = server.hello.runtimes;
+  for (const auto& [runtime, spec] : server.hello.loaded) plan.mix.favoured.push_back(runtime);
   choose_scenarios(plan.mix, checks_rules);
-  if (zygote.hello.versions.contains("julia")) plan.minimize_seconds = kJuliaMinimizeSeconds;
+  if (server.hello.versions.contains("julia")) plan.minimize_seconds = kJuliaMinimizeSeconds;
   std::optional<GpuSearch> on_gpu;
   if (options.operands.empty()) on_gpu.emplace(options, setup, plan, summary);
-  Search searching(zygote, plan, summary, recorder);
-  if (checks_rules) check_rules(zygote, plan.mix.runtimes.back(), searching, summary);
+  Search searching(server, plan, summary, recorder);
+  if (checks_rules) check_rules(server, plan.mix.runtimes.back(), searching, summary);
   searching.run();
   if (on_gpu) on_gpu->run(recorder);
 }

@@ -14,7 +14,7 @@ namespace {
 constexpr size_t kMostSteps = 100;
 
 // A worker names only the first step that did not run, so each is tried after those that did.
-Setbacks find_setbacks(Zygote& zygote, const Finding& finding) {
+Setbacks find_setbacks(ForkServer& server, const Finding& finding) {
   const std::vector<Step>& steps = finding.program.steps;
   const Signature& signature = finding.failure.signature;
   const auto defines = [](const Program& program, int id) {
@@ -23,7 +23,7 @@ Setbacks find_setbacks(Zygote& zygote, const Finding& finding) {
   Setbacks setbacks;
   Program done = finding.program;
   done.steps.clear();
-  Worker worker(zygote);
+  Worker worker(server);
   for (int index = 0; index < int(steps.size()); ++index) {
     Step step = steps[index];
     const auto exists = [&](int id) { return defines(done, id); };
@@ -96,9 +96,9 @@ std::string heading(const Finding& finding, std::string_view marker) {
                                              : text("Crashes or exits {}", kFaultStatus));
 }
 
-Export export_script(Zygote& zygote, const Finding& finding, const std::filesystem::path& stem,
+Export export_script(ForkServer& server, const Finding& finding, const std::filesystem::path& stem,
                      int attempts) {
-  const std::string python = launch_for({zygote.setup.python, Sanitizer::none}).arguments[0];
+  const std::string python = launch_for({server.setup.python, Sanitizer::none}).arguments[0];
   std::vector<Script> drafts;
   try {
     if (finding.program.steps.size() > kMostSteps) {
@@ -107,8 +107,8 @@ Export export_script(Zygote& zygote, const Finding& finding, const std::filesyst
     if (finding.program.repeats > 1) throw Unsupported{"it shows only after many repeats"};
     if (uses_device(finding.program)) throw Unsupported{"it needs a GPU"};
     drafts = finding.program.backends().empty()
-                 ? drafts_for(finding, zygote.hello, find_setbacks(zygote, finding))
-                 : product_scripts(finding, zygote.hello, zygote.setup, python);
+                 ? drafts_for(finding, server.hello, find_setbacks(server, finding))
+                 : product_scripts(finding, server.hello, server.setup, python);
   } catch (const Unsupported& unsupported) {
     return {std::nullopt, {}, {}, unsupported.reason};
   }

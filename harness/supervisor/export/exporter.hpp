@@ -2,7 +2,7 @@
 
 #include "supervisor/export/trial.hpp"
 #include "supervisor/findings/finding.hpp"
-#include "supervisor/processes/zygote.hpp"
+#include "supervisor/processes/fork_server.hpp"
 
 namespace tensorsan::exporting {
 
@@ -15,7 +15,7 @@ struct Export {
 
 // Writes the shortest script that shows the finding, to `stem` and its language's extension. If
 // none does, it leaves the first.
-Export export_script(Zygote& zygote, const Finding& finding, const std::filesystem::path& stem,
+Export export_script(ForkServer& server, const Finding& finding, const std::filesystem::path& stem,
                      int attempts);
 
 // One or two sentences on whether the script shows the finding.

@@ -5,7 +5,6 @@
 #include "core/program/descriptor.hpp"
 #include "core/support/format.hpp"
 #include "core/support/random.hpp"
-#include "core/support/strings.hpp"
 
 namespace tensorsan {
 
@@ -41,33 +40,5 @@ std::string_view Finding::standing() const {
   if (is_robustness()) return "ROBUSTNESS";
   return known != nullptr ? "KNOWN" : accepted.empty() ? "NEW" : "ACCEPTED";
 }
-
-void Summary::judge(Finding& finding) const {
-  const auto found = accepted.find(finding.id);
-  finding.accepted = found == accepted.end() ? "" : found->second;
-}
-
-void Summary::add_environment(const Hello& hello) {
-  for (const auto& [name, version] : hello.versions) environment.versions[name] = version;
-  environment.skipped.insert(hello.skipped.begin(), hello.skipped.end());
-  std::string& used = environment.sanitizer;
-  for (const std::string_view name : words_of(hello.sanitizer)) {
-    if (!contains(words_of(used), name)) used.append(used.empty() ? "" : " ").append(name);
-  }
-}
-
-void Summary::add_tallies(const std::map<std::string, Tally>& more) {
-  for (const auto& [action, tally] : more) {
-    Tally& sum = tallies[action];
-    sum.worked += tally.worked;
-    sum.refused += tally.refused;
-  }
-}
-
-bool Summary::has_finding(const std::string& id) const {
-  return std::ranges::count(findings, id, &Finding::id) > 0;
-}
-
-bool Summary::has_new_finding() const { return std::ranges::any_of(findings, &Finding::is_new); }
 
 }  // namespace tensorsan

@@ -25,14 +25,14 @@ bool is_same_cause(const std::optional<Failure>& seen, const Signature& original
   return seen && seen->signature.covers(original);
 }
 
-void name_libraries(Program& program, const Zygote& zygote) {
-  program.sanitizer = zygote.setup.sanitizer;
-  program.blas = zygote.setup.blas;
-  const Hello& hello = zygote.hello;
+void name_libraries(Program& program, const ForkServer& server) {
+  program.sanitizer = server.setup.sanitizer;
+  program.blas = server.setup.blas;
+  const Hello& hello = server.hello;
   program.kernels = contains(hello.kernel_families, hello.kernels) ? hello.kernels : "";
   program.libraries.clear();
-  if (zygote.setup.compute_sanitizer) program.libraries.emplace_back(kComputeSanitizer);
-  for (const auto& [runtime, spec] : zygote.hello.loaded) {
+  if (server.setup.compute_sanitizer) program.libraries.emplace_back(kComputeSanitizer);
+  for (const auto& [runtime, spec] : server.hello.loaded) {
     if (contains(program.runtimes(), runtime) && !contains(kBuiltInRuntimes, runtime)) {
       program.libraries.push_back(spec);
     }
@@ -167,17 +167,17 @@ bool is_tolerated(const Failure& failure) {
          signature.traits.contains("allocation-failure");
 }
 
-Finding measure(Zygote& zygote, const Program& program, int attempts) {
-  Worker worker(zygote);
+Finding measure(ForkServer& server, const Program& program, int attempts) {
+  Worker worker(server);
   worker.patience = kDoubting;
   Finding finding = repeat(worker, program, attempts);
-  identify(finding, zygote.hello.versions);
+  identify(finding, server.hello.versions);
   return finding;
 }
 
-Finding triage(Zygote& zygote, const Candidate& candidate, double seconds) {
+Finding triage(ForkServer& server, const Candidate& candidate, double seconds) {
   const Stopwatch clock;
-  Worker worker(zygote);
+  Worker worker(server);
   worker.patience = kDoubting;
   Finding finding = {{}, candidate.failure, candidate.scheduled.value_or(candidate.program)};
   const auto forced = under_control(worker, candidate);
@@ -192,8 +192,8 @@ Finding triage(Zygote& zygote, const Candidate& candidate, double seconds) {
   finding.found_after = candidate.found_after;
   finding.triage_seconds = clock.seconds();
   finding.index = candidate.index;
-  name_libraries(finding.program, zygote);
-  identify(finding, zygote.hello.versions);
+  name_libraries(finding.program, server);
+  identify(finding, server.hello.versions);
   return finding;
 }
 

@@ -37,7 +37,7 @@ void Worker::spawn() {
   const Descriptor shared = memory_file();
   progress_ = map_progress(shared.get());
   log_ = memory_file();
-  pid_ = zygote_.fork_worker(std::array{theirs.get(), shared.get(), log_.get()});
+  pid_ = server_.fork_worker(std::array{theirs.get(), shared.get(), log_.get()});
   channel_ = Channel(std::move(ours));
   growth_ = {};
 }
@@ -46,7 +46,7 @@ void Worker::watch_usage(Result& result) {
   if (since_measured_.seconds() < kMeasureEverySeconds) return;
   since_measured_ = {};
   const Usage usage = usage_of(pid_);
-  const auto cap = int64_t(zygote_.setup.memory_cap);
+  const auto cap = int64_t(server_.setup.memory_cap);
   result.memory = usage.memory;
   if (cap == 0) return;
   if (auto phrase = growth_.add(usage)) grown_ = std::move(phrase);
@@ -56,7 +56,7 @@ void Worker::watch_usage(Result& result) {
   blame_step(*result.failure);
 }
 
-int Worker::retire() { return pid_ == 0 ? 0 : zygote_.end_worker(std::exchange(pid_, 0)); }
+int Worker::retire() { return pid_ == 0 ? 0 : server_.end_worker(std::exchange(pid_, 0)); }
 
 Program Worker::fuzzed_program() const {
   const auto& input = progress_->input;
@@ -78,7 +78,7 @@ Result Worker::run(const Job& job, const std::function<bool()>& abandon) {
   if (ftruncate(log_.get(), 0) != 0) throw std::system_error(errno, std::generic_category());
   progress_->steps = progress_->digest = 0;
   progress_->program = job.first;
-  progress_->has_shown_leak = zygote_.has_shown_leak.load();
+  progress_->has_shown_leak = server_.has_shown_leak.load();
   channel_.send(encode(job));
 
   Result result;
@@ -90,7 +90,7 @@ Result Worker::run(const Job& job, const std::function<bool()>& abandon) {
     result.notes[text("growth:{} {}", work, phrase->substr(phrase->rfind(' ')))] =
         text("in a worker that ran {}: it {}", work, *phrase);
   }
-  if (result.failure && result.failure->signature.is_drift()) zygote_.has_shown_leak = true;
+  if (result.failure && result.failure->signature.is_drift()) server_.has_shown_leak = true;
   result.died = !reply;
   if (!reply || result.spent) {
     const int status = retire();
@@ -102,8 +102,8 @@ Result Worker::run(const Job& job, const std::function<bool()>& abandon) {
         result.failure = {Kind::crash, {"exit", {}, {}}, "the process " + describe_status(status)};
         result.failure->log = log;
       }
-      if (result.failure && zygote_.setup.compute_sanitizer) {
-        add_compute_sanitizer_report(*result.failure, zygote_.log);
+      if (result.failure && server_.setup.compute_sanitizer) {
+        add_compute_sanitizer_report(*result.failure, server_.log);
       }
       if (result.failure) blame_step(*result.failure);
     }
@@ -141,7 +141,7 @@ std::optional<std::string> Worker::wait(Result& result, const std::function<bool
           describe_hang(activity, "every thread waits, and none can go on", "deadlock");
       return std::nullopt;
     }
-    const double for_julia = zygote_.hello.versions.contains("julia") ? kJuliaPatience : 0;
+    const double for_julia = server_.hello.versions.contains("julia") ? kJuliaPatience : 0;
     if (activity.cpu_seconds - *cpu_at_heartbeat > patience.cpu_seconds + grace + for_julia) {
       result.failure =
           describe_hang(activity, "one call kept running and never returned", "endless-call");

@@ -4,8 +4,8 @@
 
 #include "core/messages/progress.hpp"
 #include "core/support/clock.hpp"
+#include "supervisor/processes/fork_server.hpp"
 #include "supervisor/processes/growth.hpp"
-#include "supervisor/processes/zygote.hpp"
 
 namespace tensorsan {
 
@@ -27,7 +27,7 @@ struct Result : Outcome {
 // Runs jobs in a forked child, and forks another whenever one is spent or dies.
 class Worker {
  public:
-  explicit Worker(Zygote& zygote) : zygote_(zygote) {}
+  explicit Worker(ForkServer& server) : server_(server) {}
   Worker(const Worker&) = delete;
   ~Worker() { retire(); }
 
@@ -50,7 +50,7 @@ class Worker {
   Failure describe_hang(const Activity& activity, const std::string& title, const char* check);
   void blame_step(Failure& failure) const;
 
-  Zygote& zygote_;
+  ForkServer& server_;
   pid_t pid_ = 0;
   Channel channel_;
   Descriptor log_;

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "supervisor/findings/finding.hpp"
+#include "supervisor/report/summary.hpp"
 
 // A summary in the forms that CI systems and people read.
 namespace tensorsan {

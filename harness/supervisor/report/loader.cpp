@@ -78,9 +78,9 @@ Finding finding_in(const Json& entry, const fs::path& folder) {
 }
 
 void load_progress(const Json& report, Summary& summary) {
-  for (const Json& leg : list_in(report, "legs")) {
-    summary.legs.push_back({leg.at("name"), leg.at("kernels"), leg.at("programs"),
-                            leg.at("seconds"), leg.at("corpus")});
+  for (const Json& run : list_in(report, "legs")) {
+    summary.fuzz_runs.push_back({run.at("name"), run.at("kernels"), run.at("programs"),
+                                 run.at("seconds"), run.at("corpus")});
   }
   for (const Json& sample : list_in(report, "history")) {
     summary.history.push_back(
@@ -181,7 +181,7 @@ void merge(Summary& whole, const Summary& part) {
   std::erase_if(whole.unconfirmed,
                 [&](const Finding& finding) { return whole.has_finding(finding.id); });
   whole.rules.insert(whole.rules.end(), part.rules.begin(), part.rules.end());
-  whole.legs.insert(whole.legs.end(), part.legs.begin(), part.legs.end());
+  whole.fuzz_runs.insert(whole.fuzz_runs.end(), part.fuzz_runs.begin(), part.fuzz_runs.end());
   whole.notes.insert(part.notes.begin(), part.notes.end());
   whole.add_tallies(part.tallies);
   whole.history = added(whole.history, part.history);

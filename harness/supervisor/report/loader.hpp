@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "supervisor/findings/finding.hpp"
+#include "supervisor/report/summary.hpp"
 
 namespace tensorsan {
 

@@ -81,12 +81,12 @@ Json to_json(const std::vector<Finding>& findings) {
 }
 
 void add_progress(Json& report, const Summary& summary) {
-  for (const Leg& leg : summary.legs) {
-    report["legs"].push_back({{"name", leg.name},
-                              {"kernels", leg.kernels},
-                              {"programs", leg.programs},
-                              {"seconds", rounded(leg.seconds)},
-                              {"corpus", leg.corpus}});
+  for (const FuzzRun& run : summary.fuzz_runs) {
+    report["legs"].push_back({{"name", run.name},
+                              {"kernels", run.kernels},
+                              {"programs", run.programs},
+                              {"seconds", rounded(run.seconds)},
+                              {"corpus", run.corpus}});
   }
   for (const Sample& sample : summary.history) {
     report["history"].push_back({{"seconds", rounded(sample.seconds)},

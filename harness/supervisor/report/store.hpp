@@ -3,7 +3,7 @@
 #include <filesystem>
 
 #include "core/support/files.hpp"
-#include "supervisor/findings/finding.hpp"
+#include "supervisor/report/summary.hpp"
 
 namespace tensorsan {
 

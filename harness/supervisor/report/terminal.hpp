@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "supervisor/findings/finding.hpp"
+#include "supervisor/report/summary.hpp"
 
 // What a person reads. Results go to stdout; status and the progress line go to stderr.
 namespace tensorsan::terminal {

@@ -13,12 +13,12 @@ namespace tensorsan {
 using StatusSink = std::function<void(const std::string&)>;
 
 // The tested interpreter, with everything imported. Workers are forked from it.
-class Zygote {
+class ForkServer {
  public:
   // Throws InputError if it cannot start or a library cannot be loaded.
-  Zygote(Setup chosen, const StatusSink& show_status);
-  Zygote(const Zygote&) = delete;
-  ~Zygote();
+  ForkServer(Setup chosen, const StatusSink& show_status);
+  ForkServer(const ForkServer&) = delete;
+  ~ForkServer();
 
   // Starts the interpreter again if it was killed.
   pid_t fork_worker(std::span<const int> descriptors);

@@ -1,4 +1,4 @@
-#include "supervisor/hunt/command.hpp"
+#include "supervisor/campaigns/hunt/command.hpp"
 
 #include <unistd.h>
 

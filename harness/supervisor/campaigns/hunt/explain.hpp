@@ -1,7 +1,7 @@
 #pragma once
 
+#include "supervisor/campaigns/hunt/run.hpp"
 #include "supervisor/findings/finding.hpp"
-#include "supervisor/hunt/run.hpp"
 
 namespace tensorsan::hunt {
 

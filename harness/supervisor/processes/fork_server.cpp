@@ -1,4 +1,4 @@
-#include "supervisor/processes/zygote.hpp"
+#include "supervisor/processes/fork_server.hpp"
 
 #include <sys/wait.h>
 
@@ -26,7 +26,7 @@ std::string last_lines(const std::string& log) {
 
 }  // namespace
 
-Zygote::Zygote(Setup chosen, const StatusSink& show_status) : setup(std::move(chosen)) {
+ForkServer::ForkServer(Setup chosen, const StatusSink& show_status) : setup(std::move(chosen)) {
   try {
     start(show_status);
   } catch (...) {
@@ -35,9 +35,9 @@ Zygote::Zygote(Setup chosen, const StatusSink& show_status) : setup(std::move(ch
   }
 }
 
-Zygote::~Zygote() { stop(); }
+ForkServer::~ForkServer() { stop(); }
 
-void Zygote::stop() {
+void ForkServer::stop() {
   if (pid_ == 0) return;
   kill(-pid_, SIGKILL);
   kill(pid_, SIGKILL);
@@ -45,7 +45,7 @@ void Zygote::stop() {
   children_.clear();
 }
 
-void Zygote::start(const StatusSink& show_status) {
+void ForkServer::start(const StatusSink& show_status) {
   const Launch launch = launch_for(setup);
   auto [ours, theirs] = Channel::socket_pair();
   pid_ = spawn(launch, log.get(), Descriptor(std::move(theirs)).get());
@@ -84,12 +84,12 @@ void Zygote::start(const StatusSink& show_status) {
   throw InputError("interrupted before anything was tested");
 }
 
-std::optional<int> Zygote::ask(const std::string& request, std::span<const int> descriptors) {
+std::optional<int> ForkServer::ask(const std::string& request, std::span<const int> descriptors) {
   const auto answer = control_.send(request, descriptors) ? control_.receive() : std::nullopt;
   return answer ? parse_number<int>(*answer) : std::nullopt;
 }
 
-pid_t Zygote::fork_worker(std::span<const int> descriptors) {
+pid_t ForkServer::fork_worker(std::span<const int> descriptors) {
   const std::scoped_lock locked(mutex_);
   auto worker = ask("fork", descriptors);
   if (!worker) {
@@ -101,7 +101,7 @@ pid_t Zygote::fork_worker(std::span<const int> descriptors) {
   return children_.emplace_back(*worker);
 }
 
-int Zygote::end_worker(pid_t worker) {
+int ForkServer::end_worker(pid_t worker) {
   const std::scoped_lock locked(mutex_);
   // One that an earlier interpreter forked died with it, and its id may be another's by now.
   if (std::erase(children_, worker) == 0) return SIGKILL;

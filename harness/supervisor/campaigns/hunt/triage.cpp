@@ -1,11 +1,11 @@
-#include "supervisor/hunt/triage.hpp"
+#include "supervisor/campaigns/hunt/triage.hpp"
 
 #include <algorithm>
 
 #include "core/support/clock.hpp"
 #include "core/support/format.hpp"
-#include "supervisor/hunt/explain.hpp"
-#include "supervisor/hunt/reduce.hpp"
+#include "supervisor/campaigns/hunt/explain.hpp"
+#include "supervisor/campaigns/hunt/reduce.hpp"
 #include "supervisor/processes/process.hpp"
 
 namespace tensorsan::hunt {

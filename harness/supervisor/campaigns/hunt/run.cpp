@@ -1,4 +1,4 @@
-#include "supervisor/hunt/run.hpp"
+#include "supervisor/campaigns/hunt/run.hpp"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -16,7 +16,7 @@
 #include "core/support/error.hpp"
 #include "core/support/format.hpp"
 #include "core/support/strings.hpp"
-#include "supervisor/hunt/command.hpp"
+#include "supervisor/campaigns/hunt/command.hpp"
 #include "supervisor/processes/log_parser.hpp"
 #include "supervisor/processes/process.hpp"
 

@@ -1,4 +1,4 @@
-#include "supervisor/hunt/explain.hpp"
+#include "supervisor/campaigns/hunt/explain.hpp"
 
 #include <algorithm>
 #include <filesystem>

@@ -1,4 +1,4 @@
-#include "supervisor/hunt/input.hpp"
+#include "supervisor/campaigns/hunt/input.hpp"
 
 #include <fcntl.h>
 #include <poll.h>

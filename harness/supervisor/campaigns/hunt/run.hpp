@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "core/messages/journal.hpp"
-#include "supervisor/hunt/input.hpp"
+#include "supervisor/campaigns/hunt/input.hpp"
 
 namespace tensorsan::hunt {
 

@@ -1,4 +1,4 @@
-#include "supervisor/hunt/reduce.hpp"
+#include "supervisor/campaigns/hunt/reduce.hpp"
 
 #include "core/support/strings.hpp"
 

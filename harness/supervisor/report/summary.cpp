@@ -1,0 +1,37 @@
+#include "supervisor/report/summary.hpp"
+
+#include <algorithm>
+
+#include "core/support/strings.hpp"
+
+namespace tensorsan {
+
+void Summary::judge(Finding& finding) const {
+  const auto found = accepted.find(finding.id);
+  finding.accepted = found == accepted.end() ? "" : found->second;
+}
+
+void Summary::add_environment(const Hello& hello) {
+  for (const auto& [name, version] : hello.versions) environment.versions[name] = version;
+  environment.skipped.insert(hello.skipped.begin(), hello.skipped.end());
+  std::string& used = environment.sanitizer;
+  for (const std::string_view name : words_of(hello.sanitizer)) {
+    if (!contains(words_of(used), name)) used.append(used.empty() ? "" : " ").append(name);
+  }
+}
+
+void Summary::add_tallies(const std::map<std::string, Tally>& more) {
+  for (const auto& [action, tally] : more) {
+    Tally& sum = tallies[action];
+    sum.worked += tally.worked;
+    sum.refused += tally.refused;
+  }
+}
+
+bool Summary::has_finding(const std::string& id) const {
+  return std::ranges::count(findings, id, &Finding::id) > 0;
+}
+
+bool Summary::has_new_finding() const { return std::ranges::any_of(findings, &Finding::is_new); }
+
+}  // namespace tensorsan

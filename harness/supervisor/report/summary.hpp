@@ -1,0 +1,78 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "supervisor/findings/finding.hpp"
+
+namespace tensorsan {
+
+// One row of `check`'s table.
+struct RuleResult {
+  int number;
+  std::string summary;
+  std::string verdict;  // "pass", "fail", "note" or "n/a".
+  std::string detail = {};
+  std::string finding = {};
+};
+
+// One of the searches that make up a fuzzing run.
+struct FuzzRun {
+  std::string name;
+  std::string kernels;
+  uint64_t programs = 0;
+  double seconds = 0;
+  size_t corpus = 0;  // Inputs kept, earlier ones included.
+};
+
+struct Sample {
+  double seconds = 0;
+  uint64_t steps = 0;
+  int64_t memory = 0;  // Of one worker, in bytes.
+  uint64_t behaviours = 0;
+};
+
+// What a soak needs in order to go on where it stopped.
+struct SoakState {
+  struct Part {
+    double seconds = 0;
+    double novelty = 0;  // New behaviours in its recent turns.
+  };
+  std::string shard;
+  uint64_t rounds = 0;
+  std::map<std::string, Part> parts;
+};
+
+// Everything that a run has learnt so far.
+struct Summary {
+  uint64_t seed = 0;
+  Hello environment;
+  std::string python;  // As the user named it, for the replay command.
+  std::vector<Finding> findings;
+  std::vector<Finding> unconfirmed;  // Never seen again in a fresh process.
+  std::vector<RuleResult> rules;
+  std::vector<FuzzRun> fuzz_runs;
+  std::map<std::string, std::string> notes;
+  std::map<std::string, Tally> tallies;
+  uint64_t programs = 0;
+  uint64_t steps = 0;
+  uint64_t digest = 0;
+  uint64_t workers_lost = 0;
+  double seconds = 0;
+  bool interrupted = false;
+  int64_t worker_memory = 0;
+  std::vector<Sample> history;
+  std::optional<SoakState> soak;
+  std::map<std::string, std::string> accepted;  // The baseline: reasons by id.
+
+  // Marks it as accepted if the baseline lists it, and as not accepted otherwise.
+  void judge(Finding& finding) const;
+  void add_environment(const Hello& hello);
+  void add_tallies(const std::map<std::string, Tally>& more);
+  bool has_finding(const std::string& id) const;
+  bool has_new_finding() const;
+};
+
+}  // namespace tensorsan
