@@ -1,4 +1,4 @@
-tensorsan_part(supervisor TREES campaigns export findings processes report USES core scenarios)
+tensorsan_part(supervisor TREES campaigns export findings listing processes report USES core scenarios)
 set_source_files_properties(processes/installation.cpp PROPERTIES COMPILE_DEFINITIONS
   "TENSORSAN_VERSION=\"${PROJECT_VERSION}\";TENSORSAN_PYTHON=\"${Python_EXECUTABLE}\";\
 TENSORSAN_COMPILER=\"${CMAKE_CXX_COMPILER}\";TENSORSAN_ASAN_RUNTIME=\"${TENSORSAN_ASAN_RUNTIME}\";\

@@ -6,6 +6,7 @@
 #include "core/messages/messages.hpp"
 #include "core/program/program.hpp"
 #include "supervisor/findings/known_bugs.hpp"
+#include "supervisor/listing/listing.hpp"
 
 namespace tensorsan {
 
@@ -41,6 +42,7 @@ struct Finding {
   std::optional<Hunted> hunted = {};
   std::string accepted = {};  // The baseline's reason, if it lists the finding.
   double triage_seconds = 0;
+  Listing listing = {};  // If it has no lines, reports show the steps.
 
   // It needs an invalid descriptor. A consumer could have refused that, but need not.
   bool is_robustness() const;

@@ -49,6 +49,14 @@ Failure failure_in(const Json& entry) {
   return failure;
 }
 
+Listing listing_in(const Json& code) {
+  Listing listing = {code.at("language"), {}};
+  for (const Json& line : code.at("lines")) {
+    listing.lines.push_back({line.at("text"), step_in(line, "step"), line.at("fails")});
+  }
+  return listing;
+}
+
 Finding finding_in(const Json& entry, const fs::path& folder) {
   Finding finding = {entry.at("id"), failure_in(entry), {}};
   // The id names files.
@@ -67,6 +75,7 @@ Finding finding_in(const Json& entry, const fs::path& folder) {
     finding.known = upstream_in(entry);
   }
   finding.failure.log = read_file_or_nothing(stem.string() + ".log");
+  if (entry.contains("code")) finding.listing = listing_in(entry["code"]);
   finding.attempts = entry.at("attempts");
   finding.reproduced = entry.at("reproduced");
   finding.found_after = entry.at("found_after_s");

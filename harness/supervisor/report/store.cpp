@@ -36,6 +36,16 @@ Json to_json(const KnownBug& bug) {
   return entry;
 }
 
+Json to_json(const Listing& listing) {
+  Json lines = Json::array();
+  for (const CodeLine& line : listing.lines) {
+    lines.push_back({{"text", line.text},
+                     {"step", line.step < 0 ? Json() : Json(line.step + 1)},
+                     {"fails", line.fails}});
+  }
+  return {{"language", listing.language}, {"lines", lines}};
+}
+
 void add_hunt(Json& entry, const Hunted& hunted) {
   entry["libraries"] = hunted.libraries;
   entry["steps"] = hunted.events.size();
@@ -70,6 +80,7 @@ Json to_json(const Finding& finding) {
   if (!finding.accepted.empty()) entry["accepted"] = finding.accepted;
   for (const Place& place : failure.places) entry["places"].push_back(to_json(place));
   if (finding.known != nullptr) entry["upstream"] = to_json(*finding.known);
+  if (!finding.listing.lines.empty()) entry["code"] = to_json(finding.listing);
   if (finding.hunted) add_hunt(entry, *finding.hunted);
   return entry;
 }

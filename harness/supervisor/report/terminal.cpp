@@ -65,7 +65,27 @@ std::string describe(const KnownBug& bug) {
   return text("  upstream: {} ({})\n", bug.title, bug.link.empty() ? "no report found" : bug.link);
 }
 
-std::string story_of(const Failure& failure) {
+// The finding's source code, or its steps if it has none. Each step's number stands beside its
+// first line, since the places below the listing refer to it.
+std::string listing_text(const Finding& finding) {
+  constexpr size_t kLongestLine = 200;
+  std::vector<CodeLine> lines = finding.listing.lines;
+  for (int step = 0; finding.listing.lines.empty() && step < std::ssize(finding.program.steps);
+       ++step) {
+    lines.push_back({to_text(finding.program.steps[step]), step, step == finding.failure.step});
+  }
+  const size_t limit = finding.listing.lines.empty() ? kMaxLineBytes : kLongestLine;
+  std::string listing;
+  int previous = -1;
+  for (const CodeLine& line : lines) {
+    const bool starts_step = std::exchange(previous, line.step) != line.step && line.step >= 0;
+    listing += text("  {} {:>2}  {}\n", line.fails ? '>' : ' ',
+                    starts_step ? std::to_string(line.step + 1) : "", printable(line.text, limit));
+  }
+  return listing;
+}
+
+std::string places_text(const Failure& failure) {
   std::string lines;
   for (const Place& place : failure.places) {
     lines += "  " + place.what + (place.step < 0 ? "" : text(" at step {}", place.step + 1));
@@ -175,14 +195,11 @@ std::string story_text(const Finding& finding) {
       text("{} {}{} [{}]\n  {}\n", finding.standing(), kKindNames[int(failure.kind)],
            libraries.empty() ? "" : " in " + join(libraries, ", "), finding.id,
            printable(failure.title));
-  for (size_t i = 0; i < finding.program.steps.size(); ++i) {
-    lines += text("  {} {:>2}  {}\n", int(i) == failure.step ? '>' : ' ', i + 1,
-                  to_text(finding.program.steps[i]));
-  }
+  lines += listing_text(finding);
   if (const int repeats = finding.program.repeats; repeats > 1) {
     lines += text("  only when repeated in one process, up to {} times\n", repeats);
   }
-  lines += story_of(failure);
+  lines += places_text(failure);
   if (finding.known != nullptr) lines += describe(*finding.known);
   if (const KnownBug* bug = finding.hunted ? finding.hunted->upstream : nullptr) {
     lines += describe(*bug) + (bug->avoid.empty() ? "" : text("  to avoid it: {}\n", bug->avoid));
