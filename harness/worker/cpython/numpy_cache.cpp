@@ -2,6 +2,7 @@
 #include <cstdlib>
 
 #include "worker/cpython/numpy_cache.hpp"
+#include "worker/memory/guarded_heap.hpp"
 #include "worker/schedule/points.hpp"
 
 namespace tensorsan {
@@ -19,6 +20,13 @@ struct Handler {
   void (*release)(void*, void*, size_t);
 };
 
+void* allocate_data(size_t size, bool is_zeroed, const void* site) {
+  if (points::allocation_fails()) return nullptr;
+  void* guarded = guarded_heap::serve({size, guarded_heap::Origin::numpy_data, site, 0, is_zeroed});
+  if (guarded != nullptr) return guarded;
+  return is_zeroed ? std::calloc(1, size) : std::malloc(size);
+}
+
 }  // namespace
 
 // The default handler is edited in place, because PyDataMem_SetHandler holds for one thread only.
@@ -29,10 +37,12 @@ void disable_numpy_cache(const py::Ref& table) {
       static_cast<Handler*>(PyCapsule_GetPointer(*api[kDefaultHandlerSlot], "mem_handler"));
   if (handler == nullptr) return PyErr_Clear();
   handler->allocate = [](void*, size_t size) {
-    return points::allocation_fails() ? nullptr : std::malloc(size);
+    return allocate_data(size, false, __builtin_return_address(0));
   };
   handler->allocate_zeroed = [](void*, size_t count, size_t size) {
-    return points::allocation_fails() ? nullptr : std::calloc(count, size);
+    size_t total = 0;
+    if (__builtin_mul_overflow(count, size, &total)) total = SIZE_MAX;
+    return allocate_data(total, true, __builtin_return_address(0));
   };
   handler->release = [](void*, void* block, size_t) {
     points::reach(points::Kind::allocator);

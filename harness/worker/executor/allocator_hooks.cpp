@@ -8,6 +8,7 @@
 #include <new>
 
 #include "worker/executor/faults.hpp"
+#include "worker/memory/guarded_heap.hpp"
 #include "worker/memory/library_heap.hpp"
 #include "worker/memory/sanitizer.hpp"
 #include "worker/schedule/points.hpp"
@@ -15,6 +16,8 @@
 namespace tensorsan {
 namespace {
 
+using guarded_heap::Origin;
+using guarded_heap::serve;
 using library_heap::fence;
 using library_heap::with_fence;
 
@@ -24,37 +27,54 @@ bool starved() {
 }
 
 void* hooked_malloc(size_t size) {
-  return starved() ? nullptr : fence(std::malloc(with_fence(size)), size);
+  if (starved()) return nullptr;
+  if (void* guarded = serve({size, Origin::malloc, __builtin_return_address(0)})) return guarded;
+  return fence(std::malloc(with_fence(size)), size);
 }
 
 void* hooked_calloc(size_t count, size_t size) {
   if (starved()) return nullptr;
   size_t total = 0;
   if (__builtin_mul_overflow(count, size, &total)) return std::calloc(count, size);
+  if (void* guarded = serve({total, Origin::malloc, __builtin_return_address(0), 0, true}))
+    return guarded;
   return fence(std::calloc(1, with_fence(total)), total);
 }
 
 int hooked_posix_memalign(void** out, size_t alignment, size_t size) {
-  const int error = starved() ? ENOMEM : posix_memalign(out, alignment, with_fence(size));
+  if (starved()) return ENOMEM;
+  if (void* guarded = serve({size, Origin::malloc, __builtin_return_address(0), alignment})) {
+    *out = guarded;
+    return 0;
+  }
+  const int error = posix_memalign(out, alignment, with_fence(size));
   if (error == 0) fence(*out, size);
   return error;
 }
 
 void* hooked_new(size_t size) {
   if (starved()) throw std::bad_alloc();
+  if (void* guarded = serve({size, Origin::cxx_new, __builtin_return_address(0)})) return guarded;
   return fence(::operator new(with_fence(size)), size);
 }
 
 void* hooked_new_or_null(size_t size, const std::nothrow_t& tag) {
-  return starved() ? nullptr : fence(::operator new(with_fence(size), tag), size);
+  if (starved()) return nullptr;
+  if (void* guarded = serve({size, Origin::cxx_new, __builtin_return_address(0)})) return guarded;
+  return fence(::operator new(with_fence(size), tag), size);
 }
 
 // Only hooks named `hooked_` are switch points. Another would renumber stored schedules.
 void* fenced_memalign(size_t alignment, size_t size) {
+  if (void* guarded = serve({size, Origin::malloc, __builtin_return_address(0), alignment}))
+    return guarded;
   return fence(memalign(alignment, with_fence(size)), size);
 }
 
-void* fenced_new_array(size_t size) { return fence(::operator new[](with_fence(size)), size); }
+void* fenced_new_array(size_t size) {
+  if (void* guarded = serve({size, Origin::cxx_new, __builtin_return_address(0)})) return guarded;
+  return fence(::operator new[](with_fence(size)), size);
+}
 
 void give_back(void* block, void (*release)(void*)) {
   const library_heap::Dying dying(block);

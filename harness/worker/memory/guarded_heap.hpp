@@ -27,7 +27,9 @@ struct Block {
   // As heap::set_step() last said. heap::history_of(span.begin) has the stacks, if they are kept.
   int made_step = -1;
   int freed_step = -1;
+  uint32_t slot = 0;  // Below kSlots. No other block has it while find() knows this one.
 };
+inline constexpr uint32_t kSlots = 1'500'000;
 
 // Zeroed memory that costs only the pages that are touched; up to 64 GiB. Null if the heap is full.
 // `alignment` is a power of two, at most a page. The bytes that share the block's pages are its
@@ -72,6 +74,9 @@ struct Placement {
   // With 1, array data ends at the guard page, which aligns it to its element size. With 64 it has
   // all that NumPy and PyTorch promise. Other blocks always have what their allocator promises.
   size_t array_alignment = 1;
+  // Of array data, and as many again of other blocks. Each costs some microseconds, so a call that
+  // allocates millions would otherwise seem to hang.
+  int most_blocks = 2000;
 };
 
 // While it lives, what libraries allocate on this thread comes from this heap. The C and C++
@@ -87,12 +92,33 @@ class Scope {
   Placement outer_;
 };
 
-// These count blocks that libraries asked for in scopes, on any thread.
+// What a library asks of its allocator.
+struct Request {
+  size_t size;
+  Origin origin;
+  const void* site;
+  size_t alignment = 0;  // 0: as malloc promises.
+  bool is_zeroed = false;
+};
+// For code that stands in for an allocator itself. Null if the ordinary heap is to serve it.
+void* serve(Request request);
+
+// Decides on threads that are in no scope. Without a chooser those keep the ordinary heap.
+void choose_with(Placement (*chooser)(const Request&));
+// Told of each block once it is made, and while it can still be read at its release.
+void observe(void (*on_made)(const Block&), void (*on_release)(const Block&));
+// A freed block stays inaccessible until this many later ones of its size are freed; fewer if it
+// is over 256 KiB. It costs no memory but page tables, which a fork copies. At first 16,384.
+void set_quarantine(uint32_t blocks);
+// How many blocks can be live at once. Before Linux 6.13 each takes two of vm.max_map_count.
+uint32_t capacity();
+
+// These count blocks that libraries asked for, on any thread.
 struct Statistics {
   int64_t live_blocks = 0;
   int64_t live_bytes = 0;
   uint64_t guarded = 0;
-  uint64_t unguarded = 0;  // Left to malloc: the heap was full, or the block was over 1 GiB.
+  uint64_t unguarded = 0;  // Left to malloc: over 1 GiB, past `most_blocks`, or the heap was full.
 };
 Statistics statistics();
 

@@ -52,9 +52,7 @@ void record(Update update) {
 void on_malloc(const volatile void* block, size_t size) {
   if (block == nullptr) return;
   live_blocks.fetch_add(1, kRelaxed);
-  record([&](const Event& event) {
-    histories[history_count++ % kHistoryLength] = {uintptr_t(block), size, event, {}};
-  });
+  record_made(uintptr_t(block), size);
 }
 
 void on_free(const volatile void* block) {
@@ -63,12 +61,7 @@ void on_free(const volatile void* block) {
   for (int i = watch_count.load(kRelaxed); i-- > 0;) {
     if (watches[i].load(kRelaxed) == uintptr_t(block)) watches[i].store(0, kRelaxed);
   }
-  record([&](const Event& event) {
-    History* history = newest_around(uintptr_t(block));
-    if (history == nullptr || history->is_freed) return;
-    history->freed = event;
-    history->is_freed = true;
-  });
+  record_freed(uintptr_t(block));
 }
 
 }  // namespace
@@ -105,6 +98,23 @@ void record_history(bool enabled) {
 }
 
 void set_step(int step) { current_step.store(step, kRelaxed); }
+
+int step() { return current_step.load(kRelaxed); }
+
+void record_made(uintptr_t block, size_t size) {
+  record([&](const Event& event) {
+    histories[history_count++ % kHistoryLength] = {block, size, event, {}};
+  });
+}
+
+void record_freed(uintptr_t block) {
+  record([&](const Event& event) {
+    History* history = newest_around(block);
+    if (history == nullptr || history->is_freed) return;
+    history->freed = event;
+    history->is_freed = true;
+  });
+}
 
 const History* history_of(uintptr_t address) { return newest_around(address); }
 

@@ -34,6 +34,10 @@ struct History {
 // Keeps a stack for every allocation and free. Slow, so only the last replay of a finding does.
 void record_history(bool enabled);
 void set_step(int step);
+int step();
+// For blocks that the sanitizer does not see.
+void record_made(uintptr_t block, size_t size);
+void record_freed(uintptr_t block);
 const History* history_of(uintptr_t address);
 // How many allocations were recorded so far; and where the first of a range of them that was not
 // freed was made.

@@ -21,4 +21,12 @@ Redirection redirect(std::string_view symbol, Function* replacement) {
 void redirect_imports(std::span<const Redirection> redirections,
                       const std::function<bool(std::string_view path)>& chosen);
 
+// The function that the loader binds `symbol` to. Null if there is none, or if the program itself
+// defines it, since the program's own calls then go through no table.
+void* shared_definition(std::string_view symbol);
+
+// Makes every use of these shared definitions lead to the replacement: those that are bound
+// already, in any library, and those that the loader or dlsym will look up later.
+void replace_definitions(std::span<const Redirection> redirections);
+
 }  // namespace tensorsan

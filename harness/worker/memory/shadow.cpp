@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "worker/memory/guarded_heap.hpp"
 #include "worker/memory/guarded_memory.hpp"
 #include "worker/memory/heap.hpp"
 #include "worker/memory/pools.hpp"
@@ -33,6 +34,9 @@ Region::Region(const Span& span) : span_(span) {
   if (const auto guarded = find_guarded(span.begin)) {
     home_ = Home::guarded;
     block_ = guarded->block;
+  } else if (const auto placed = guarded_heap::find(span.begin)) {
+    home_ = Home::guarded_heap;
+    block_ = placed->span;
   } else if (const auto block = sanitizer::heap_block(span.begin)) {
     home_ = Home::heap;
     block_ = *block;
@@ -44,6 +48,12 @@ Region::Region(const Span& span) : span_(span) {
 
 Condition Region::condition() const {
   if (span_.size() == 0) return Condition::live;
+  if (home_ == Home::guarded_heap) {
+    const guarded_heap::Block now = *guarded_heap::find(span_.begin);
+    const bool is_replaced = now.span.begin != block_.begin || now.span.end != block_.end;
+    if (now.is_freed || is_replaced) return Condition::freed;
+    return block_.contains(span_) ? Condition::live : Condition::out_of_bounds;
+  }
   if (home_ == Home::mapping) {
     if (pools::was_freed(watch_)) return Condition::freed;
     if (!is_mapped({span_.begin, span_.begin + 1})) return Condition::freed;

@@ -18,7 +18,7 @@ class Region {
   const Span& span() const { return span_; }
 
  private:
-  enum class Home { guarded, heap, mapping };
+  enum class Home { guarded, guarded_heap, heap, mapping };
 
   Span span_;
   Span block_;

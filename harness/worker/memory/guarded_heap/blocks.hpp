@@ -1,0 +1,16 @@
+#pragma once
+
+#include "worker/memory/guarded_heap.hpp"
+
+// What the files of the guarded heap ask of each other.
+namespace tensorsan::guarded_heap {
+
+// Places a zeroed block with the origin, side, tag and site of `kind`. Null if the heap is full.
+void* place(size_t size, size_t alignment, Block kind, uint8_t slack_byte);
+void count_unguarded();
+
+void report_overwritten_slack(const Block& block, uintptr_t address);
+// `address` was freed, and is not the start of a live block.
+void report_bad_free(const Block& block, uintptr_t address);
+
+}  // namespace tensorsan::guarded_heap
