@@ -310,6 +310,19 @@ TEST_F(GuardedScope, AnyCodeMayFreeOrResizeItsBlocks) {
   free(moved);
 }
 
+TEST_F(GuardedScope, LongRequestsFailAsOnAFullMachine) {
+  const uint64_t before = statistics().refused;
+  const Scope scope({.longest = 100'000});
+  void* block = opaque(malloc(100'000));
+  EXPECT_TRUE(owns(block));
+  EXPECT_EQ(opaque(realloc(opaque(block), 100'001)), nullptr);
+  EXPECT_EQ(opaque(calloc(1000, 1000)), nullptr);
+  EXPECT_EQ(opaque(new (std::nothrow) char[100'001]), nullptr);
+  EXPECT_THROW(opaque(new char[100'001]), std::bad_alloc);
+  EXPECT_EQ(statistics().refused, before + 4);
+  free(block);
+}
+
 TEST_F(GuardedScope, ItCoversWhatItWasAskedToOnItsOwnThread) {
   const auto is_guarded = [](void* block) {
     const bool was_owned = owns(opaque(block));

@@ -77,6 +77,8 @@ struct Placement {
   // Of array data, and as many again of other blocks. Each costs some microseconds, so a call that
   // allocates millions would otherwise seem to hang.
   int most_blocks = 2000;
+  // A longer request fails as it would on a full machine, whoever on this thread makes it.
+  size_t longest = SIZE_MAX;
 };
 
 // While it lives, what libraries allocate on this thread comes from this heap. The C and C++
@@ -119,6 +121,7 @@ struct Statistics {
   int64_t live_bytes = 0;
   uint64_t guarded = 0;
   uint64_t unguarded = 0;  // Left to malloc: over 1 GiB, past `most_blocks`, or the heap was full.
+  uint64_t refused = 0;    // Over `longest`.
 };
 Statistics statistics();
 

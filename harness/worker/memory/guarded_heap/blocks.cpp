@@ -299,9 +299,9 @@ uint32_t capacity() {
                                           : std::min(small.slot_count, most_mappings);
 }
 
-void count_unguarded() {
+void count(uint64_t Statistics::* events) {
   const std::scoped_lock locked(lock);
-  ++counted.unguarded;
+  ++(counted.*events);
 }
 
 Statistics statistics() {

@@ -7,7 +7,9 @@ namespace tensorsan::guarded_heap {
 
 // Places a zeroed block with the origin, side, tag and site of `kind`. Null if the heap is full.
 void* place(size_t size, size_t alignment, Block kind, uint8_t slack_byte);
-void count_unguarded();
+void count(uint64_t Statistics::* events);
+// Whether this thread's scope forbids so long a block. If so, it is counted, and errno is set.
+bool refuses(size_t size);
 
 void report_overwritten_slack(const Block& block, uintptr_t address);
 // `address` was freed, and is not the start of a live block.

@@ -4,8 +4,10 @@
 // Preloading would leave some: libraries opened with RTLD_DEEPBIND, and dlsym on libc itself.
 // Replacing the definitions in the loader's own tables covers those too.
 #include <algorithm>
+#include <cerrno>
 #include <cstring>
 #include <new>
+#include <type_traits>
 #include <vector>
 
 #include "worker/memory/guarded_heap/blocks.hpp"
@@ -23,7 +25,7 @@ struct StandsFor {
 struct Malloc : StandsFor<Malloc, void*(size_t)> {
   static void* hook(size_t size) {
     void* block = serve({size, Origin::malloc, __builtin_return_address(0)});
-    return block != nullptr ? block : original(size);
+    return block != nullptr || refuses(size) ? block : original(size);
   }
 };
 
@@ -32,7 +34,7 @@ struct Calloc : StandsFor<Calloc, void*(size_t, size_t)> {
     size_t total = 0;
     if (__builtin_mul_overflow(count, size, &total)) return original(count, size);
     void* block = serve({total, Origin::malloc, __builtin_return_address(0), 0, true});
-    return block != nullptr ? block : original(count, size);
+    return block != nullptr || refuses(total) ? block : original(count, size);
   }
 };
 
@@ -41,7 +43,7 @@ template <int kForm>
 struct Memalign : StandsFor<Memalign<kForm>, void*(size_t, size_t)> {
   static void* hook(size_t alignment, size_t size) {
     void* block = serve({size, Origin::malloc, __builtin_return_address(0), alignment});
-    return block != nullptr ? block : Memalign::original(alignment, size);
+    return block != nullptr || refuses(size) ? block : Memalign::original(alignment, size);
   }
 };
 
@@ -49,7 +51,7 @@ struct PosixMemalign : StandsFor<PosixMemalign, int(void**, size_t, size_t)> {
   static int hook(void** out, size_t alignment, size_t size) {
     if (alignment < sizeof(void*)) return original(out, alignment, size);
     void* block = serve({size, Origin::malloc, __builtin_return_address(0), alignment});
-    if (block == nullptr) return original(out, alignment, size);
+    if (block == nullptr) return refuses(size) ? ENOMEM : original(out, alignment, size);
     *out = block;
     return 0;
   }
@@ -62,6 +64,7 @@ struct Realloc : StandsFor<Realloc, void*(void*, size_t)> {
 
   // The block always moves, so a pointer that was kept across the call is stale.
   static void* resize(void* old, size_t size, const void* site) {
+    if (refuses(size)) return nullptr;
     if (!owns(old)) {
       void* block = old == nullptr ? serve({size, Origin::malloc, site}) : nullptr;
       return block != nullptr ? block : original(old, size);
@@ -116,7 +119,10 @@ struct New : StandsFor<New<kForm, Rest...>, void*(size_t, Rest...)> {
   static void* hook(size_t size, Rest... rest) {
     void* block =
         serve({size, Origin::cxx_new, __builtin_return_address(0), alignment_among(rest...)});
-    return block != nullptr ? block : New::original(size, rest...);
+    if (block != nullptr || !refuses(size))
+      return block != nullptr ? block : New::original(size, rest...);
+    if constexpr (!(std::is_same_v<Rest, Nothrow> || ...)) throw std::bad_alloc();
+    return nullptr;
   }
 };
 

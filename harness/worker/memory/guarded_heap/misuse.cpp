@@ -47,7 +47,7 @@ template <typename... Words>
 Misuse misuse(Kind kind, const char* check, const Block& block, uintptr_t address, Words... words) {
   Misuse found = {kind, check, {}, address, block};
   size_t length = 0;
-  for (const char* word : {words...}) {
+  for (const char* word : std::initializer_list<const char*>{words...}) {
     if (length >= found.title.size()) break;
     length += std::snprintf(&found.title[length], found.title.size() - length, "%s%s",
                             length == 0 ? "" : " ", word);

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <atomic>
 #include <bit>
+#include <cerrno>
 #include <cstring>
 #include <utility>
 
@@ -70,7 +71,7 @@ void* serve_as(const Request& request, const Placement& placement) {
     block = place(request.size, alignment_for(request, placement), kind, slack_byte);
   }
   if (block == nullptr) {
-    count_unguarded();
+    count(&Statistics::unguarded);
     return nullptr;
   }
   if (thread.scopes > 0) ++served;
@@ -98,11 +99,18 @@ void choose_with(Placement (*chooser)(const Request&)) {
   if (intercept_allocators()) choose = chooser;
 }
 
+bool refuses(size_t size) {
+  if (size <= thread.placement.longest) return false;
+  count(&Statistics::refused);
+  errno = ENOMEM;
+  return true;
+}
+
 void* serve(Request request) {
   const auto chooser = choose.load(std::memory_order_relaxed);
   const bool is_off =
       thread.scopes > 0 ? thread.placement.coverage == Coverage::nothing : chooser == nullptr;
-  if (is_off || thread.is_serving) return nullptr;
+  if (is_off || thread.is_serving || request.size > thread.placement.longest) return nullptr;
   // The ordinary allocator has its own ways to refuse a bad alignment.
   if (request.alignment != 0 && !std::has_single_bit(request.alignment)) return nullptr;
   thread.is_serving = true;
