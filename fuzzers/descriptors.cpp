@@ -8,7 +8,7 @@
 #include "core/program/repair.hpp"
 #include "core/support/strings.hpp"
 #include "fuzzers/target.hpp"
-#include "scenarios/moves.hpp"
+#include "scenarios/generators.hpp"
 #include "worker/executor/runner.hpp"
 #include "worker/oracles/features.hpp"
 
@@ -16,11 +16,12 @@ namespace tensorsan {
 namespace {
 
 constexpr size_t kMostSteps = 6;
-constexpr Move kUses[] = {{moves::kernel, 6},  {moves::view, 3},  {moves::share, 2},
-                          {moves::capsule, 2}, {moves::write, 1}, {moves::drop, 1}};
+constexpr StepGenerator kUses[] = {{generators::kernel, 6}, {generators::view, 3},
+                                   {generators::share, 2},  {generators::capsule, 2},
+                                   {generators::write, 1},  {generators::drop, 1}};
 
 bool starts_with_forge(const Program& program) {
-  return !program.steps.empty() && program.steps.front().name() == "forge";
+  return !program.steps.empty() && program.steps.front().is(Op::forge);
 }
 
 // Our own runtime, which comes first, and those under test.
@@ -45,7 +46,7 @@ const std::string& pick_consumer(const Mix& mix, Random& random) {
 
 void add_use(Program& program, const Mix& mix, Random& random) {
   if (program.steps.size() >= kMostSteps) program.steps.pop_back();
-  insert_move(program, program.steps.size(), kUses, runtimes_of(mix), random);
+  insert_generated(program, program.steps.size(), kUses, runtimes_of(mix), random);
 }
 
 // An invalid descriptor stands alone, so that no other step is blamed for what it did.
@@ -58,8 +59,8 @@ void settle(Program& program) {
 }
 
 void start_anew(Program& program, const Mix& mix, Random& random) {
-  Step forge(*find_operation("forge"));
-  Step read(*find_operation("read"));
+  Step forge(Op::forge);
+  Step read(Op::read);
   forge.result = 0;
   read.operands = {0};
   forge.runtime = pick_consumer(mix, random);

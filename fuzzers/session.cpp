@@ -114,7 +114,7 @@ class Session {
   // `run` tries these. Here they would end the engine, or give it a twin.
   static void keep_process_alive(Program& program) {
     std::erase_if(program.steps,
-                  [](const Step& step) { return step.name() == "exit" || step.name() == "fork"; });
+                  [](const Step& step) { return step.is(Op::exit) || step.is(Op::fork); });
   }
 
   void remember(Program program) {

@@ -1,27 +1,27 @@
 #include <algorithm>
 
-#include "scenarios/moves.hpp"
+#include "scenarios/generators.hpp"
 
-namespace tensorsan::moves {
+namespace tensorsan::generators {
 namespace {
 
 // A custom Function whose forward or backward hands its tensor over, as a wrapped model does.
 void differentiate_elsewhere(Draft& draft) {
-  constexpr Move kBody[] = {{cross, 3}, {collect, 2}, {kernel, 1}, {drop, 1}};
+  constexpr StepGenerator kBody[] = {{cross, 3}, {collect, 2}, {kernel, 1}, {drop, 1}};
   Random& random = draft.random;
   parameter(draft);
   const DraftHandle leaf = draft.made();
-  draft.add("callback");
+  draft.add(Op::callback);
   const DraftHandle callback = draft.made();
   draft.write_body(callback, [&] {
-    draft.add("argument");
+    draft.add(Op::argument);
     draft.made().runtime = leaf.runtime;
     draft.made().dtype = leaf.dtype;
     cross(draft);
-    for (int64_t left = random.between(0, 3); left > 0; --left) play_one(draft, kBody);
+    for (int64_t left = random.between(0, 3); left > 0; --left) extend_with_one_of(draft, kBody);
   });
-  draft.add("function", {leaf, callback}).set("during", random.one_in(4));
-  draft.add("backward", {DraftHandle(draft.made())}).set("device", random.one_in(2));
+  draft.add(Op::function, {leaf, callback}).set("during", random.one_in(4));
+  draft.add(Op::backward, {DraftHandle(draft.made())}).set("device", random.one_in(2));
 }
 
 }  // namespace
@@ -29,11 +29,8 @@ void differentiate_elsewhere(Draft& draft) {
 bool collect_elsewhere(Draft& draft) {
   const RuntimeInfo* runtime = draft.pick_runtime_that_can("gc");
   if (runtime == nullptr || draft.random.one_in(3)) return false;
-  Random& random = draft.random;
-  Step& step = draft.add("gc");
-  step.runtime = runtime->name;
-  // A full collection costs as much as a hundred other steps.
-  step.set("full", random.one_in(16)).set("churn", random.one_in(2)).set("nogil", random.one_in(2));
+  draft.add(Op::gc, {}, *runtime);
+  draft.draw_arguments();
   return true;
 }
 
@@ -47,27 +44,27 @@ void cross(Draft& draft) {
   const RuntimeInfo* target =
       source->runtime == collected ? draft.pick_runtime_that_can("from_dlpack") : collected;
   if (target == nullptr) return;
-  draft.add("share", {*source}).runtime = target->name;
-  draft.made().runtime = target;
+  draft.add(Op::share, {*source}, *target);
 }
 
 void train(Draft& draft) {
-  constexpr Move kTraining[] = {{forward, 3}, {hook, 2}, {backward, 3}};
+  constexpr StepGenerator kTraining[] = {{forward, 3}, {hook, 2}, {backward, 3}};
   if (draft.pick_runtime_that_can("backward") == nullptr) return;
   if (draft.random.one_in(2)) return differentiate_elsewhere(draft);
-  for (int64_t left = draft.random.between(1, 4); left > 0; --left) play_one(draft, kTraining);
+  for (int64_t left = draft.random.between(1, 4); left > 0; --left)
+    extend_with_one_of(draft, kTraining);
 }
 
 void flood(Draft& draft) {
   const RuntimeInfo* collected = draft.pick_runtime_that_can("gc");
-  if (collected != nullptr && draft.random.one_in(4)) draft.add("flood").runtime = collected->name;
+  if (collected != nullptr && draft.random.one_in(4)) draft.add(Op::flood, {}, *collected);
 }
 
 void vary_timing(Draft& draft) {
   const auto& steps = draft.program.steps;
-  const bool trains = std::ranges::find(steps, "parameter", &Step::name) != steps.end();
+  const bool trains = std::ranges::find(steps, Op::parameter, &Step::op) != steps.end();
   if (!trains && draft.random.one_in(3)) return spread_over_threads(draft);
   if (draft.random.one_in(2)) inject_collections(draft);
 }
 
-}  // namespace tensorsan::moves
+}  // namespace tensorsan::generators

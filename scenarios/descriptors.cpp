@@ -1,18 +1,12 @@
-#include "core/program/descriptor.hpp"
-#include "core/program/descriptor_edits.hpp"
-#include "scenarios/moves.hpp"
+#include "scenarios/generators.hpp"
 
-namespace tensorsan::moves {
+namespace tensorsan::generators {
 
 void forge(Draft& draft) {
   const RuntimeInfo* target = draft.pick_runtime_that_can("from_dlpack");
   if (target == nullptr) return;
-  Step& step = draft.add("forge");
-  step.runtime = target->name;
-  draw_descriptor(step, Daring::modest, draft.random);
-  const DType* dtype = RawDescriptor(step).dtype();
-  draft.made().runtime = target;
-  draft.made().dtype = dtype != nullptr ? dtype : &all_dtypes().front();
+  draft.add(Op::forge, {}, *target);
+  draft.draw_arguments();
 }
 
-}  // namespace tensorsan::moves
+}  // namespace tensorsan::generators

@@ -1,24 +1,17 @@
-#include "scenarios/moves.hpp"
+#include "scenarios/generators.hpp"
 
-namespace tensorsan::moves {
+namespace tensorsan::generators {
 
 void drop(Draft& draft) {
-  if (const auto handle = draft.pick(Sort::any)) {
-    draft.add("drop", {*handle})
-        .set("how", draft.random.pick({"plain", "plain", "plain", "plain", "plain", "plain",
-                                       "nogil", "nogil", "raising", "raising", "thread"}));
-  }
+  if (const auto handle = draft.pick(Sort::any)) draft.add_random(Op::drop, {*handle});
 }
 
 void cycle(Draft& draft) {
-  if (const auto handle = draft.pick(Sort::any)) draft.add("cycle", {*handle});
+  if (const auto handle = draft.pick(Sort::any)) draft.add(Op::cycle, {*handle});
 }
 
 void collect(Draft& draft) {
-  if (collect_elsewhere(draft)) return;
-  Random& random = draft.random;
-  Step& step = draft.add("collect").set("generation", random.pick({0, 1, 2, 2}));
-  step.set("churn", random.one_in(8)).set("walk", random.one_in(8));
+  if (!collect_elsewhere(draft)) draft.add_random(Op::collect);
 }
 
 void keep(Draft& draft) {
@@ -26,33 +19,35 @@ void keep(Draft& draft) {
   auto kept = random.one_in(3) ? std::nullopt : draft.pick_tensor_that_can("keep");
   if (!kept) kept = draft.pick(Sort::tensor);
   if (!kept) return;
-  if (!random.one_in(4)) draft.add("tag", {*kept});
-  Step& step = draft.add("keep", {*kept});
-  step.set("by", random.below(step.operation->parameters[0].words.size()));
+  if (!random.one_in(4)) draft.add(Op::tag, {*kept});
+  draft.add_random(Op::keep, {*kept});
   const DraftHandle keeper = draft.made();
-  // A second owner matters once the first has gone, so the rest of the story usually follows.
-  if (!random.one_in(4)) draft.add(random.pick({"drop", "cycle"}), {*kept});
+  // A second owner matters once the first has gone, so a drop, a collection and a recall
+  // usually follow.
+  if (!random.one_in(4)) draft.add(random.pick({Op::drop, Op::cycle}), {*kept});
   if (!random.one_in(3)) collect(draft);
-  if (!random.one_in(3)) draft.add("recall", {keeper});
+  if (!random.one_in(3)) draft.add(Op::recall, {keeper});
 }
 
 void recall(Draft& draft) {
   const auto keeper =
-      draft.pick(Sort::token, [](const DraftHandle& token) { return token.made_by == "keep"; });
-  if (keeper) draft.add("recall", {*keeper});
+      draft.pick(Sort::token, [](const DraftHandle& token) { return token.made_by == Op::keep; });
+  if (keeper) draft.add(Op::recall, {*keeper});
 }
 
 void finalize(Draft& draft) {
-  const auto mortal = draft.pick(Sort::tensor);
-  if (!mortal) return;
-  draft.add("callback");
+  const auto tensor = draft.pick(Sort::tensor);
+  if (!tensor) return;
+  draft.add(Op::callback);
   const DraftHandle callback = draft.made();
   draft.write_body(callback, [&] {
-    constexpr Move kBody[] = {{collect, 3}, {drop, 3}, {share, 2}, {kernel, 1}, {recall, 1}};
-    for (int64_t left = draft.random.between(1, 3); left > 0; --left) play_one(draft, kBody);
-    if (draft.random.one_in(6)) draft.add("raise");
+    constexpr StepGenerator kBody[] = {
+        {collect, 3}, {drop, 3}, {share, 2}, {kernel, 1}, {recall, 1}};
+    for (int64_t left = draft.random.between(1, 3); left > 0; --left)
+      extend_with_one_of(draft, kBody);
+    if (draft.random.one_in(6)) draft.add(Op::raise);
   });
-  draft.add("finalize", {*mortal, callback});
+  draft.add(Op::finalize, {*tensor, callback});
 }
 
 void inject_collections(Draft& draft) {
@@ -66,10 +61,10 @@ void inject_collections(Draft& draft) {
 
 void end_process(Draft& draft) {
   if (draft.random.one_in(3)) {
-    draft.add("fork");
+    draft.add(Op::fork);
   } else {
-    draft.add("exit").set("threads", draft.random.one_in(3));
+    draft.add_random(Op::exit);
   }
 }
 
-}  // namespace tensorsan::moves
+}  // namespace tensorsan::generators

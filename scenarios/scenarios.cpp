@@ -1,25 +1,26 @@
 #include "scenarios/scenarios.hpp"
 
-#include "scenarios/moves.hpp"
+#include "scenarios/generators.hpp"
 #include "scenarios/streams.hpp"
 
 namespace tensorsan {
 namespace {
 
-using namespace moves;
+using namespace generators;
 
 std::vector<Scenario> make_scenarios() {
-  const std::vector<Move> opening = {{create, 1}};
-  // The first move of each list is never left out of a program.
-  const std::vector<Move> everyday = {{share, 10}, {create, 3},       {view, 8},
-                                      {kernel, 5}, {moves::write, 2}, {drop, 5},
-                                      {cycle, 1},  {collect, 1},      {capsule, 3}};
-  const std::vector<Move> handing_over = {{share, 8}, {create, 1}, {capsule, 3},
-                                          {view, 1},  {drop, 4},   {kernel, 1}};
-  std::vector<Move> with_quirks = everyday;
+  const std::vector<StepGenerator> opening = {{create, 1}};
+  // The first generator of each list is never left out of a program.
+  const std::vector<StepGenerator> everyday = {
+      {share, 10}, {create, 3}, {view, 8},    {kernel, 5}, {generators::write, 2},
+      {drop, 5},   {cycle, 1},  {collect, 1}, {capsule, 3}};
+  const std::vector<StepGenerator> handing_over = {{share, 8}, {create, 1}, {capsule, 3},
+                                                   {view, 1},  {drop, 4},   {kernel, 1}};
+  std::vector<StepGenerator> with_quirks = everyday;
   with_quirks.push_back({crafted_share, 4});
 
-  // Starving costs as much as a hundred plain programs, and ending an interpreter a thousand.
+  // Failing each allocation costs as much as a hundred plain programs, and ending an interpreter
+  // as much as a thousand.
   // clang-format off
   return {
     {"sharing", "Views, every route, kernels and drops in any order.", 1500, opening, everyday},
@@ -31,7 +32,7 @@ std::vector<Scenario> make_scenarios() {
      {{crafted_share, 6}, {create, 3}, {view, 3}, {share, 3}, {kernel, 2}, {drop, 2}, {capsule, 1}},
      24, nullptr, "craft"},
     {"forgery", "Valid raw DLPack descriptors at the edges of every field.", 300, {{forge, 1}},
-     {{forge, 6}, {kernel, 6}, {view, 2}, {share, 2}, {capsule, 2}, {moves::write, 1}, {drop, 3}},
+     {{forge, 6}, {kernel, 6}, {view, 2}, {share, 2}, {capsule, 2}, {generators::write, 1}, {drop, 3}},
      16},
     {"collector", "Cycles, hidden owners, finalizers, and collections inside steps.", 500, opening,
      {{collect, 4}, {keep, 4}, {recall, 3}, {share, 4}, {create, 2}, {cycle, 3}, {drop, 2},
@@ -43,20 +44,20 @@ std::vector<Scenario> make_scenarios() {
       {drop, 2}, {collect, 1}, {cycle, 1}},
      28, inject_collections, "backward"},
     {"threads", "Sharing and letting go on Python, native and autograd threads.", 300, opening,
-     {{share, 8}, {create, 1}, {capsule, 2}, {view, 2}, {drop, 3}, {kernel, 2}, {moves::write, 1},
+     {{share, 8}, {create, 1}, {capsule, 2}, {view, 2}, {drop, 3}, {kernel, 2}, {generators::write, 1},
       {collect, 1}, {cycle, 1}},
      12, spread_over_threads},
     {"julia", "Sharing with Julia, under its collections, on any thread and from backward.", 4,
      opening,
      {{cross, 10}, {collect, 5}, {drop, 4}, {create, 2}, {view, 3}, {share, 2}, {capsule, 2},
-      {kernel, 1}, {moves::write, 1}, {change_owner, 1}, {cycle, 1}, {train, 2}, {flood, 1}},
+      {kernel, 1}, {generators::write, 1}, {change_owner, 1}, {cycle, 1}, {train, 2}, {flood, 1}},
      24, vary_timing, "gc"},
     {"crowds", "Up to hundreds of exports of one tensor, released in any order.", 40, opening,
      handing_over, 8, gather_crowd},
     {"bulk", "Tensors of thousands of elements, shared and copied.", 20, {{create_large, 1}},
      {{share, 8}, {capsule, 4}, {view, 2}, {kernel, 2}, {drop, 1}}, 12},
     {"starvation", "Each allocation of a DLPack exchange fails in turn.", 15, opening, handing_over, 8,
-     starve_one_exchange},
+     fail_allocations_of_one_exchange},
     {"endings", "Exit and fork with live shares.", 1, opening, handing_over, 32, end_process},
     streams_scenario(),
     {"native", "Our own producer and consumer alone: must never give a finding.", 50, opening,

@@ -1,27 +1,11 @@
-#include "core/program/quirk.hpp"
-#include "scenarios/moves.hpp"
+#include "scenarios/generators.hpp"
 
-namespace tensorsan::moves {
+namespace tensorsan::generators {
 namespace {
 
-void pick_dlpack_options(Random& random, Step& step, bool chooses_version) {
-  if (random.one_in(4)) step.set("copy", random.between(1, 2));
-  if (chooses_version && random.one_in(2)) step.set("version", random.pick({1, 1, 2, 3}));
-}
-
-void share_by(Draft& draft, const DraftHandle& source, const Route& route,
-              const RuntimeInfo& target) {
-  Random& random = draft.random;
-  Step& step = draft.add("share", {source}).set("via", route.name);
-  step.runtime = target.name;
-  draft.made().runtime = &target;
-  if (route.name == "dlpack") pick_dlpack_options(random, step, target.can("choose_version"));
-  if (route.name == "buffer" && target.can("choose_request")) step.set("request", random.below(8));
-  if (route.name == "frombuffer") {
-    draft.made().dtype = &draft.pick_dtype(target);
-    step.set("dtype", draft.made().dtype->name);
-    if (random.one_in(2)) step.set("offset", random.between(1, 16));
-  }
+void share_by(Draft& draft, const DraftHandle& source, Via via, const RuntimeInfo& target) {
+  draft.add(Op::share, {source}, target).set(via);
+  draft.draw_arguments();
 }
 
 std::optional<DraftHandle> pick_offering(Draft& draft, std::string_view offer) {
@@ -30,15 +14,9 @@ std::optional<DraftHandle> pick_offering(Draft& draft, std::string_view offer) {
   });
 }
 
-void export_from(Draft& draft, const DraftHandle& source) {
-  Step& step = draft.add("export", {source}).set("name_device", draft.random.one_in(4));
-  pick_dlpack_options(draft.random, step, true);
-}
-
 void import_somewhere(Draft& draft, const DraftHandle& capsule) {
   if (const RuntimeInfo* target = draft.pick_runtime_that_can("from_dlpack")) {
-    draft.add("import", {capsule}).runtime = target->name;
-    draft.made().runtime = target;
+    draft.add(Op::import_capsule, {capsule}, *target);
   }
 }
 
@@ -57,7 +35,7 @@ void share(Draft& draft) {
   }
   if (ways.empty()) return;
   const auto [route, target] = draft.random.pick(ways);
-  share_by(draft, *source, *route, *target);
+  share_by(draft, *source, route->via, *target);
 }
 
 // Capsules end up consumed once, twice or never.
@@ -67,7 +45,7 @@ void capsule(Draft& draft) {
   }
   const auto source = pick_offering(draft, "dlpack");
   if (!source) return;
-  export_from(draft, *source);
+  draft.add_random(Op::export_capsule, {*source});
   if (draft.random.one_in(2)) import_somewhere(draft, DraftHandle(draft.made()));
 }
 
@@ -75,11 +53,11 @@ void crafted_share(Draft& draft) {
   const auto source = draft.pick_tensor_that_can("craft");
   const RuntimeInfo* target = draft.pick_runtime_that_can("from_dlpack");
   if (!source || target == nullptr) return;
-  draft.add("craft", {*source}).set("quirk", draft.random.pick(all_quirks()).name);
+  draft.add_random(Op::craft, {*source});
   const DraftHandle crafted = draft.made();
-  share_by(draft, crafted, all_routes().front(), *target);
-  // Retired at once: a tensor that nobody can read would waste the steps that pick it.
-  draft.add("drop", {crafted});
+  share_by(draft, crafted, Via::dlpack, *target);
+  // Dropped at once: a tensor that nobody can read would waste the steps that pick it.
+  draft.add(Op::drop, {crafted});
 }
 
 // Counts wrap and lists of exports break only once there are more than a program usually holds.
@@ -94,9 +72,9 @@ void gather_crowd(Draft& draft) {
   std::vector<DraftHandle> crowd = {*source};
   for (int64_t left = random.between(most / 2, most); left > 0; --left) {
     if (as_capsules) {
-      draft.add("export", {*source}).set("version", random.one_in(4));
+      draft.add(Op::export_capsule, {*source}).set("version", random.one_in(4));
     } else if (const RuntimeInfo* target = draft.pick_runtime_that_can("from_dlpack")) {
-      draft.add("share", {*source}).runtime = target->name;
+      draft.add(Op::share, {*source}, *target);
     } else {
       return;
     }
@@ -104,18 +82,18 @@ void gather_crowd(Draft& draft) {
   }
   while (!crowd.empty()) {
     std::swap(crowd[random.below(crowd.size())], crowd.back());
-    draft.add("drop", {crowd.back()});
+    draft.add(Op::drop, {crowd.back()});
     crowd.pop_back();
   }
 }
 
-void starve_one_exchange(Draft& draft) {
+void fail_allocations_of_one_exchange(Draft& draft) {
   std::vector<Step*> exchanges;
   for (Step& step : draft.program.steps) {
-    const bool by_dlpack = step.name() == "share" && step.word("via") == "dlpack";
-    if (by_dlpack || step.name() == "export") exchanges.push_back(&step);
+    const bool by_dlpack = step.is(Op::share) && step.get<Via>() == Via::dlpack;
+    if (by_dlpack || step.is(Op::export_capsule)) exchanges.push_back(&step);
   }
   if (!exchanges.empty()) draft.random.pick(exchanges)->fail_allocation = kEveryAllocation;
 }
 
-}  // namespace tensorsan::moves
+}  // namespace tensorsan::generators

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "core/program/device_operations.hpp"
-#include "scenarios/moves.hpp"
+#include "scenarios/generators.hpp"
 
 namespace tensorsan {
 namespace {
@@ -13,42 +13,34 @@ namespace {
 int origin_of(const Draft& draft, int handle) {
   const auto step = std::ranges::find(draft.program.steps, handle, &Step::result);
   if (step == draft.program.steps.end()) return kNoHandle;
-  if (step->name() == "allocate") return handle;
+  if (step->is(Op::allocate)) return handle;
   return step->operands.empty() ? kNoHandle : origin_of(draft, step->operands[0]);
 }
 
 Step& allocate_in(Draft& draft, const RuntimeInfo& runtime) {
-  Step& step = draft.add("allocate");
-  step.runtime = runtime.name;
-  draft.made().runtime = &runtime;
+  Step& step = draft.add(Op::allocate, {}, runtime);
   draft.made().dtype = find_dtype("float32");
   return step;
 }
 
 void allocate(Draft& draft) {
-  Random& random = draft.random;
-  Step& step = allocate_in(draft, *draft.pick_runtime_that_can("allocate"));
-  step.set("count", random.pick<int64_t>({1, 2, 7, 64, kMaxDeviceElements}));
-  step.set("stream", random.below(kStreamCount)).set("pinned", random.one_in(4));
+  allocate_in(draft, *draft.pick_runtime_that_can("allocate"));
+  draft.draw_arguments();
 }
 
 void lend(Draft& draft) {
   const auto source = draft.pick(Sort::tensor);
   const RuntimeInfo* target = draft.pick_runtime_that_can("lend");
   if (!source || target == nullptr) return;
-  Step& step = draft.add("lend", {*source});
-  draft.made().runtime = target;
-  step.runtime = target->name;
-  step.set("stream", draft.random.below(kStreamCount)).set("copy", draft.random.one_in(8));
+  draft.add(Op::lend, {*source}, *target);
+  draft.draw_arguments();
 }
 
 void work_on(Draft& draft, const DraftHandle& tensor) {
-  Random& random = draft.random;
-  const std::string_view name = random.pick(
-      {"fill", "fill", "duplicate", "transfer", "transfer", "narrow", "fetch", "fetch"});
-  if (name != "fetch" && !tensor.runtime->can(name)) return;
-  Step& step = draft.add(name, {tensor});
-  if (name == "narrow") step.set("start", random.between(0, 3)).set("step", random.between(1, 3));
+  const Operation& operation = pick_operation(Group::gpu_work, draft.random);
+  // A fetch is our own copy, so it needs nothing from the runtime.
+  if (operation.id == Op::fetch || tensor.runtime->can(operation.name))
+    draft.add_random(operation, {tensor});
 }
 
 void work(Draft& draft) {
@@ -57,7 +49,7 @@ void work(Draft& draft) {
 
 // A stall matters once work is queued behind it.
 void stall_behind(Draft& draft, const DraftHandle& tensor) {
-  draft.add("stall", {tensor});
+  draft.add(Op::stall, {tensor});
   if (!draft.random.one_in(4)) work_on(draft, tensor);
 }
 
@@ -67,16 +59,17 @@ void stall(Draft& draft) {
 
 void await(Draft& draft) {
   const auto waiter = draft.pick(Sort::tensor);
-  if (waiter) draft.add("await", {*waiter, *draft.pick(Sort::tensor)});
+  if (waiter) draft.add(Op::await, {*waiter, *draft.pick(Sort::tensor)});
 }
 
 void fetch(Draft& draft) {
   if (const auto tensor = draft.pick(Sort::tensor)) {
-    draft.add("fetch", {*tensor}).set("by", draft.random.one_in(10) ? "export" : "kernel");
+    draft.add(Op::fetch, {*tensor})
+        .set(draft.random.one_in(10) ? FetchBy::export_to_cpu : FetchBy::kernel);
   }
 }
 
-void drain(Draft& draft) { draft.add("drain"); }
+void drain(Draft& draft) { draft.add(Op::drain); }
 
 // A pool gives a block out again once all of its holders have gone, most readily to a like request.
 void recycle(Draft& draft) {
@@ -85,10 +78,10 @@ void recycle(Draft& draft) {
   if (origin == kNoHandle) return;
   if (!draft.random.one_in(3)) stall_behind(draft, *first);
   const auto is_holder = [&](const DraftHandle& handle) {
-    const bool is_copy = handle.made_by == "duplicate" || handle.made_by == "transfer";
+    const bool is_copy = handle.made_by == Op::duplicate || handle.made_by == Op::transfer;
     return !is_copy && origin_of(draft, handle.id) == origin;
   };
-  while (const auto holder = draft.pick(Sort::tensor, is_holder)) draft.add("drop", {*holder});
+  while (const auto holder = draft.pick(Sort::tensor, is_holder)) draft.add(Op::drop, {*holder});
   const Step earlier = *std::ranges::find(draft.program.steps, origin, &Step::result);
   for (const RuntimeInfo* runtime : draft.runtimes()) {
     if (runtime->name != earlier.runtime || !runtime->can("allocate")) continue;
@@ -99,13 +92,15 @@ void recycle(Draft& draft) {
 void differentiate(Draft& draft) {
   const auto tensor = draft.pick_tensor_that_can("differentiate");
   if (!tensor) return;
-  draft.add("callback");
+  draft.add(Op::callback);
   const DraftHandle callback = draft.made();
   draft.write_body(callback, [&] {
-    constexpr Move kBody[] = {{lend, 3}, {fetch, 3}, {work, 2}, {moves::drop, 2}, {stall, 1}};
-    for (int64_t left = draft.random.between(1, 3); left > 0; --left) play_one(draft, kBody);
+    constexpr StepGenerator kBody[] = {
+        {lend, 3}, {fetch, 3}, {work, 2}, {generators::drop, 2}, {stall, 1}};
+    for (int64_t left = draft.random.between(1, 3); left > 0; --left)
+      extend_with_one_of(draft, kBody);
   });
-  draft.add("differentiate", {*tensor, callback});
+  draft.add(Op::differentiate, {*tensor, callback});
 }
 
 // A wrong value shows only if it is read. Pinned memory can be read once its stream has finished.
@@ -115,11 +110,11 @@ void fetch_everything(Draft& draft) {
   std::vector<DraftHandle> transferred;
   while (const auto tensor = draft.pick(Sort::tensor, is_left)) {
     fetched.insert(tensor->id);
-    draft.add("fetch", {*tensor});
-    if (tensor->made_by == "transfer") transferred.push_back(*tensor);
+    draft.add(Op::fetch, {*tensor});
+    if (tensor->made_by == Op::transfer) transferred.push_back(*tensor);
   }
   drain(draft);
-  for (const DraftHandle& tensor : transferred) draft.add("fetch", {tensor});
+  for (const DraftHandle& tensor : transferred) draft.add(Op::fetch, {tensor});
   if (!transferred.empty()) drain(draft);
 }
 
@@ -138,9 +133,9 @@ Scenario streams_scenario() {
            {allocate, 2},
            {await, 1},
            {differentiate, 1},
-           {moves::drop, 1},
-           {moves::cycle, 1},
-           {moves::collect, 1},
+           {generators::drop, 1},
+           {generators::cycle, 1},
+           {generators::collect, 1},
            {drain, 1}},
           20,
           fetch_everything,

@@ -1,11 +1,11 @@
-#include "scenarios/moves.hpp"
+#include "scenarios/generators.hpp"
 
-namespace tensorsan::moves {
+namespace tensorsan::generators {
 
 void spread_over_threads(Draft& draft) {
   Random& random = draft.random;
   // The last holders let go at about the same time: that is when lifetimes race.
-  while (const auto handle = draft.pick(Sort::any)) draft.add("drop", {*handle});
+  while (const auto handle = draft.pick(Sort::any)) draft.add(Op::drop, {*handle});
 
   std::vector<Thread> threads = {Thread::main, random.pick({Thread::native1, Thread::python1})};
   if (random.one_in(2)) threads.push_back(random.pick({Thread::native2, Thread::python2}));
@@ -15,7 +15,7 @@ void spread_over_threads(Draft& draft) {
   for (Step& step : draft.program.steps) {
     const bool may_move = step.body_of == kNoHandle && step.operation->effect != Effect::runs_alone;
     if (may_move) step.thread = random.pick(threads);
-    if (step.name() == "drop") step.set("how", random.one_in(3) ? "plain" : "nogil");
+    if (step.is(Op::drop)) step.set(random.one_in(3) ? DropMode::plain : DropMode::nogil);
   }
   if (!draft.program.is_threaded()) return;
   const Scheduler scheduler = random.pick(
@@ -23,4 +23,4 @@ void spread_over_threads(Draft& draft) {
   draft.program.schedule = {scheduler, random.next() >> 33, int(random.between(1, 4))};
 }
 
-}  // namespace tensorsan::moves
+}  // namespace tensorsan::generators

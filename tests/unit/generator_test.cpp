@@ -33,8 +33,8 @@ TEST(Generator, EveryOperationButProbeIsGenerated) {
     }
   }
   for (const Operation& operation : all_operations()) {
-    if (operation.name == "multiply") continue;  // It has a generator of its own.
-    EXPECT_EQ(seen.contains(operation.name), operation.name != "probe") << operation.name;
+    if (operation.id == Op::multiply) continue;  // It has a generator of its own.
+    EXPECT_EQ(seen.contains(operation.name), operation.id != Op::probe) << operation.name;
   }
 }
 
@@ -45,8 +45,8 @@ TEST(Generator, AsksARuntimeOnlyForWhatItCanDo) {
     for (const Step& step : generate(mix, 4, index).steps) {
       if (step.runtime != "reader") continue;
       ++entries;
-      const bool by_dlpack = step.name() == "share" && step.word("via") == "dlpack";
-      ASSERT_TRUE(by_dlpack || step.name() == "import") << to_text(step);
+      const bool by_dlpack = step.is(Op::share) && step.get<Via>() == Via::dlpack;
+      ASSERT_TRUE(by_dlpack || step.is(Op::import_capsule)) << to_text(step);
     }
   }
   EXPECT_GT(entries, 0);

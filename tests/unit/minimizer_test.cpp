@@ -28,13 +28,13 @@ TEST(Minimizer, KeepsOnlyWhatTheFailureNeeds) {
                       "drop t5\n"
                       "close t7 on=python1 gc=3 switch=1:main,2:native1\n"
                       "collect\n",
-                      has_step([](const Step& step) { return step.name() == "close"; })),
+                      has_step([](const Step& step) { return step.is(Op::close); })),
             listing_of("t0 = create native shape=1 dtype=float32\nclose t0\n"));
 }
 
 TEST(Minimizer, ShrinksArgumentsToTheirThreshold) {
   const auto big = [](const Step& step) {
-    return step.name() == "resize" && step.number("count") >= 137;
+    return step.is(Op::resize) && step.number("count") >= 137;
   };
   EXPECT_EQ(minimized("t0 = create native fill=80\nresize t0 count=3000\n", has_step(big)),
             listing_of("t0 = create native shape=1 dtype=float32\nresize t0 count=137\n"));

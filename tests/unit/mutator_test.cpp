@@ -24,7 +24,7 @@ void expect_sound(const Program& program) {
   ASSERT_EQ(parse_program(to_text(program)), program) << to_text(program);
   EXPECT_LE(program.steps.size(), kMostMutatedSteps);
   for (const Step& step : program.steps) {
-    EXPECT_TRUE(step.name() != "forge" || RawDescriptor(step).is_valid()) << to_text(step);
+    EXPECT_TRUE(!step.is(Op::forge) || RawDescriptor(step).is_valid()) << to_text(step);
   }
 }
 
@@ -66,18 +66,18 @@ TEST(Mutator, TheSeedAloneDecidesAndAlwaysChangesSomething) {
 TEST(Mutator, InsertsOnlyWhatAHandlesRuntimeCanDo) {
   const Mix mix = full_mix();
   const RuntimeInfo* runtimes[] = {&mix.runtimes[0], &mix.runtimes[2]};
-  const Move copy[] = {{[](Draft& draft) {
-                          if (const auto able = draft.pick_tensor_that_can("copy")) {
-                            draft.add("copy", {*able});
-                          }
-                        },
-                        1}};
+  const StepGenerator copy[] = {{[](Draft& draft) {
+                                   if (const auto able = draft.pick_tensor_that_can("copy")) {
+                                     draft.add(Op::copy, {*able});
+                                   }
+                                 },
+                                 1}};
   const std::string shared = "t0 = create native\nt1 = share t0 to=reader\n";
   Random random(1);
   Program program = program_of(shared + "drop t0\n");
-  insert_move(program, 3, copy, runtimes, random);
+  insert_generated(program, 3, copy, runtimes, random);
   EXPECT_EQ(program, program_of(shared + "drop t0\n"));
-  insert_move(program, 2, copy, runtimes, random);
+  insert_generated(program, 2, copy, runtimes, random);
   EXPECT_EQ(program, program_of(shared + "t2 = copy t0\ndrop t0\n"));
 }
 

@@ -89,17 +89,17 @@ TEST(Messages, JobRoundTripsOnOneLine) {
 
 TEST(Messages, OutcomeRoundTrips) {
   const Failure leak = {Kind::leak, kRaw, "title", 4, {{"made", 2, {{"libx.so", 0x12ab}}}}};
-  const Outcome sent = {
-      leak, true, "refused", "pass", "error", {{"a", "b"}}, {{"np:copy", {5, 6}}}};
+  const Outcome sent = {leak,    true,         ProbeResult{RuleVerdict::note, "odd"},
+                        "error", {{"a", "b"}}, {{"np:copy", {5, 6}}}};
   const Outcome got = decode_outcome(encode(sent));
   const auto fields = [](const Outcome& outcome) {
     const Failure& failure = outcome.failure.value();
     const Place& place = failure.places.at(0);
     const Tally& tally = outcome.tallies.at("np:copy");
-    return std::tie(outcome.spent, outcome.refusal, outcome.verdict, outcome.error, outcome.notes,
-                    tally.worked, tally.refused, failure.kind, failure.signature, failure.title,
-                    failure.step, place.what, place.step, place.stack.at(0).module,
-                    place.stack.at(0).offset);
+    return std::tie(outcome.must_restart, outcome.probe.value().verdict, outcome.probe->detail,
+                    outcome.error, outcome.notes, tally.worked, tally.refused, failure.kind,
+                    failure.signature, failure.title, failure.step, place.what, place.role,
+                    place.step, place.stack.at(0).module, place.stack.at(0).offset);
   };
   EXPECT_TRUE(fields(got) == fields(sent)) << encode(got);
   EXPECT_FALSE(decode_outcome(encode(Outcome{})).failure);
@@ -107,8 +107,8 @@ TEST(Messages, OutcomeRoundTrips) {
 
 TEST(Messages, BrokenUtf8FromALibraryIsReplaced) {
   Outcome outcome;
-  outcome.refusal = "bad \xff";
-  EXPECT_EQ(decode_outcome(encode(outcome)).refusal, "bad \xef\xbf\xbd");
+  outcome.error = "bad \xff";
+  EXPECT_EQ(decode_outcome(encode(outcome)).error, "bad \xef\xbf\xbd");
 }
 
 TEST(Strings, PrintableReplacesWhatCouldUpsetATerminal) {

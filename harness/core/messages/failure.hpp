@@ -58,11 +58,22 @@ struct Frame {
   std::string source = {};
 };
 
-// One event in a failure's story: where memory was made, freed or used, or where a thread waits.
+// What a place is to the memory concerned.
+enum class Role { other, made, freed, used, holder };
+
+// One event behind a failure: where memory was made, freed or used, or where a thread waits.
 struct Place {
-  std::string what;
+  Place() = default;
+  Place(Role its_role, int at = -1, std::vector<Frame> frames = {});
+  // From a description or from the stored form, whose role it recognises.
+  Place(std::string words, int at = -1, std::vector<Frame> frames = {});
+  static Place held_by(int handle);
+
+  std::string what;  // For readers. Code looks at `role` and `holder`.
   int step = -1;
-  std::vector<Frame> stack = {};
+  std::vector<Frame> stack;
+  Role role = Role::other;
+  int holder = -1;  // The program's handle that still held the memory.
 };
 
 struct Failure {

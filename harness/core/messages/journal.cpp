@@ -53,7 +53,7 @@ Failure failure_from(const Json& json) {
   Failure failure = {json.at("kind"), Signature::from_text(json.at("signature").get<std::string>()),
                      json.at("title")};
   for (const Json& place : json.at("places")) {
-    failure.places.push_back({place.at("what")});
+    failure.places.push_back({place.at("what").get<std::string>()});
     for (const Json& frame : place.at("stack")) {
       failure.places.back().stack.push_back({frame.at(0), frame.at(1), frame.at(2), frame.at(3)});
     }

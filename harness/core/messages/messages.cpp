@@ -1,5 +1,6 @@
 #include "core/messages/messages.hpp"
 
+#include <algorithm>
 #include <cstdlib>
 #include <nlohmann/json.hpp>
 
@@ -12,11 +13,12 @@ using nlohmann::json;
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Signature, check, sites, traits)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Frame, module, offset)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Place, what, step, stack)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Place, what, step, stack, role, holder)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Failure, kind, signature, title, step, places)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Job, program, with_history, seed, first, count, scenarios,
                                    favoured, scheduler, longest, avoided, fuzz_target, corpus)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Outcome, spent, refusal, verdict, error, notes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProbeResult, verdict, detail)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Outcome, must_restart, error, notes)
 
 void to_json(json& out, const RuntimeInfo& runtime) {
   out = {{"name", runtime.name},
@@ -48,12 +50,23 @@ std::string line_of(const json& message) {
 
 }  // namespace
 
+const StepResult* Outcome::first_declined() const {
+  const auto found = std::ranges::find_if(step_results, &StepResult::was_declined);
+  return found == step_results.end() ? nullptr : &*found;
+}
+
+std::string Outcome::refusal() const {
+  const StepResult* declined = first_declined();
+  return declined == nullptr ? "" : declined->describe();
+}
+
 std::string encode(const Hello& hello) { return line_of(hello); }
 std::string encode(const Job& job) { return line_of(job); }
 
 std::string encode(const Outcome& outcome) {
   json message = outcome;
   if (outcome.failure) message["failure"] = *outcome.failure;
+  if (outcome.probe) message["probe"] = *outcome.probe;
   std::string line = line_of(message);
   for (const auto& [action, tally] : outcome.tallies) {
     line += text("\t{} {} {}", tally.worked, tally.refused, printable(action));
@@ -76,6 +89,7 @@ Outcome decode_outcome(const std::string& line) {
     outcome.tallies.emplace_hint(outcome.tallies.end(), line.substr(name, tab - name), tally);
   }
   if (message.contains("failure")) outcome.failure = message["failure"].get<Failure>();
+  if (message.contains("probe")) outcome.probe = message["probe"].get<ProbeResult>();
   return outcome;
 }
 

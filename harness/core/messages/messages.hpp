@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/messages/failure.hpp"
+#include "core/messages/step_results.hpp"
 #include "core/program/runtime_info.hpp"
 
 // What the supervisor and its workers say to each other: one JSON object a line. An outcome's
@@ -51,12 +52,19 @@ struct Tally {
 // Ends a job. A batch stops at its first failure; Progress says how far it got.
 struct Outcome {
   std::optional<Failure> failure;
-  bool spent = false;   // The worker can take no more jobs.
-  std::string refusal;  // Why the first step that did not run was refused or skipped.
-  std::string verdict;  // From a `probe` step: "pass", "note" or "n/a", a colon and the reason.
-  std::string error;    // tensorsan itself failed.
+  bool must_restart = false;  // The worker can take no more jobs.
+  std::optional<ProbeResult> probe;
+  std::string error;  // tensorsan itself failed.
   std::map<std::string, std::string> notes;
   std::map<std::string, Tally> tallies;  // By "runtime:action".
+  // One for each step of a single program, even if the worker died; none for a batch. They come
+  // from Progress, not from the message.
+  std::vector<StepResult> step_results = {};
+
+  // The first step that was refused or skipped, or null.
+  const StepResult* first_declined() const;
+  // The same in words, or an empty string.
+  std::string refusal() const;
 };
 
 std::string encode(const Hello& hello);

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 
+#include "core/messages/step_results.hpp"
 #include "core/program/program.hpp"
 
 namespace tensorsan {
@@ -29,6 +30,8 @@ struct Progress {
   int switch_count;
   std::array<RecordedSwitch, 2048> switches;
   std::array<char, 2 * kLongestFuzzInput> input;  // The fuzzed program that is running.
+
+  StepLog step_log;
 
   void set_input(std::string_view listing);
   // `program` with the switches that were taken written out, so that no seed is needed.

@@ -12,24 +12,7 @@ namespace {
 // Sums of a few hundred 64-bit numbers fit in it, and so does the product of two.
 using Wide = __int128_t;
 
-// The version that stored programs mean by default, and whose codes are listed here.
-constexpr int kMinor = 3;
-constexpr int kSpareFlagsShift = 3;
 constexpr int64_t kEverydayBytes = int64_t{1} << 21;
-
-// clang-format off
-constexpr std::string_view kCodeNames[] = {
-    "int", "uint", "float", "handle", "bfloat", "complex", "bool", "e3m4", "e4m3", "e4m3b11fnuz",
-    "e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu", "e2m3fn", "e3m2fn", "e2m1fn"};
-constexpr std::string_view kDeviceNames[] = {
-    "", "cpu", "cuda", "cuda_host", "opencl", "", "", "vulkan", "metal", "vpi", "rocm", "rocm_host",
-    "extension", "cuda_managed", "oneapi", "webgpu", "hexagon", "maia", "trainium"};
-// clang-format on
-
-Parameter with_aliases(Parameter parameter, std::span<const std::string_view> aliases) {
-  parameter.aliases = aliases;
-  return parameter;
-}
 
 bool fits(Wide number) { return number >= INT64_MIN && number <= INT64_MAX; }
 
@@ -73,7 +56,7 @@ bool has_unknown_device(const RawDescriptor& descriptor) {
 
 // A later version may give a meaning to numbers that have none yet.
 bool has_newer_minor(const RawDescriptor& descriptor) {
-  return !descriptor.is_legacy && descriptor.minor > kMinor;
+  return !descriptor.is_legacy && descriptor.minor > kDefaultMinorVersion;
 }
 
 bool has_odd_unit_strides(const RawDescriptor& descriptor) {
@@ -93,29 +76,6 @@ std::string_view type_trait(const RawDescriptor& descriptor) {
 }
 
 }  // namespace
-
-// clang-format off
-std::vector<Operation> descriptor_operations() {
-  Operation forge = {"forge", "Hand a raw DLPack descriptor to a runtime.", Sort::tensor, {},
-    {with_aliases(number_parameter("code", 0, UINT8_MAX, kDLFloat), kCodeNames),
-     number_parameter("bits", 0, UINT8_MAX, 32), number_parameter("lanes", 0, UINT16_MAX, 1),
-     number_parameter("ndim", INT32_MIN, 0, 0),
-     number_parameter("byte_offset", INT64_MIN, INT64_MAX, 0),
-     number_parameter("offset", 0, 63, 0), word_parameter("guard", {"after", "before"}),
-     with_aliases(number_parameter("device", INT32_MIN, INT32_MAX, kDLCPU), kDeviceNames),
-     number_parameter("device_id", INT32_MIN, INT32_MAX, 0),
-     switch_parameter("legacy"), number_parameter("major", 0, UINT32_MAX, 1),
-     number_parameter("minor", 0, UINT32_MAX, kMinor),
-     switch_parameter("readonly"), switch_parameter("copied"), switch_parameter("padded"),
-     number_parameter("spare_flags", 0, UINT64_MAX >> kSpareFlagsShift, 0),
-     switch_parameter("null_data"), switch_parameter("null_shape"),
-     switch_parameter("null_strides"), switch_parameter("null_deleter"),
-     switch_parameter("null_context"), word_parameter("copy", {"default", "yes", "no"})},
-    Effect::uses, true, true};
-  forge.has_strides = true;
-  return {forge};
-}
-// clang-format on
 
 Shape row_major_strides(const Shape& shape) {
   Shape strides(shape.size());
@@ -148,7 +108,8 @@ RawDescriptor::RawDescriptor(const Step& forge)
   flags = uint64_t(forge.number("spare_flags")) << kSpareFlagsShift;
   if (forge.is_on("readonly")) flags |= DLPACK_FLAG_BITMASK_READ_ONLY;
   if (forge.is_on("padded")) flags |= DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED;
-  if (forge.is_on("copied") && forge.word("copy") != "no") flags |= DLPACK_FLAG_BITMASK_IS_COPIED;
+  if (forge.is_on("copied") && forge.get<Copy>() != Copy::no)
+    flags |= DLPACK_FLAG_BITMASK_IS_COPIED;
 }
 
 // Other narrow types have a whole byte each in older libraries, so they get that much here.

@@ -18,7 +18,18 @@ inline constexpr std::string_view kInvalidPrefix = "invalid-";
 inline constexpr std::string_view kHugeTrait = "huge";
 inline constexpr std::string_view kManyElementsTrait = "many-elements";
 
-std::vector<Operation> descriptor_operations();
+// The version that stored programs mean by default, and whose codes are listed here.
+inline constexpr int kDefaultMinorVersion = 3;
+inline constexpr int kSpareFlagsShift = 3;
+
+// clang-format off
+inline constexpr std::string_view kCodeNames[] = {
+    "int", "uint", "float", "handle", "bfloat", "complex", "bool", "e3m4", "e4m3", "e4m3b11fnuz",
+    "e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu", "e2m3fn", "e3m2fn", "e2m1fn"};
+inline constexpr std::string_view kDeviceNames[] = {
+    "", "cpu", "cuda", "cuda_host", "opencl", "", "", "vulkan", "metal", "vpi", "rocm", "rocm_host",
+    "extension", "cuda_managed", "oneapi", "webgpu", "hexagon", "maia", "trainium"};
+// clang-format on
 
 // A breach of DLPack that a consumer can see in the descriptor itself.
 struct Flaw {

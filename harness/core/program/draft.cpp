@@ -3,24 +3,14 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/program/descriptor.hpp"
 #include "core/program/weighted.hpp"
 #include "core/support/strings.hpp"
 
 namespace tensorsan {
-namespace {
-
-// Null if the step's result has the type of its operand.
-const DType* dtype_given_by(const Step& step) {
-  if (step.operation->has_strides) return RawDescriptor(step).dtype();
-  const bool keeps_type = step.name() == "share" && step.word("via") != "frombuffer";
-  return keeps_type || step.operation->find("dtype") < 0 ? nullptr : &step.dtype();
-}
-
-}  // namespace
 
 std::optional<DraftHandle> Draft::pick(Sort sort, const Filter& filter) {
-  // Kept between calls: under a sanitizer, allocating it costs more than the rest of a move.
+  // Kept between calls: under a sanitizer, allocating it costs more than the rest of generating a
+  // step.
   auto suitable = std::exchange(spare_list_, {});
   suitable.clear();
   for (const DraftHandle& handle : live_) {
@@ -35,6 +25,12 @@ std::optional<DraftHandle> Draft::pick(Sort sort, const Filter& filter) {
 std::optional<DraftHandle> Draft::pick_tensor_that_can(std::string_view ability) {
   return pick(Sort::tensor,
               [&](const DraftHandle& handle) { return handle.runtime->can(ability); });
+}
+
+std::optional<DraftHandle> Draft::pick_operand_for(const Operation& operation) {
+  return pick(Sort::tensor, [&](const DraftHandle& handle) {
+    return handle.runtime->can(operation.name) && (!operation.suits || operation.suits(handle));
+  });
 }
 
 const RuntimeInfo* Draft::pick_runtime_that_can(std::string_view ability) {
@@ -56,13 +52,31 @@ const DType& Draft::pick_dtype(const RuntimeInfo& runtime) {
   return first->is_number() ? *first : *random.pick(runtime.dtypes);
 }
 
-Step& Draft::add(std::string_view operation, std::initializer_list<DraftHandle> operands) {
-  Step& step = program.steps.emplace_back(*find_operation(operation));
+Step& Draft::add(const Operation& operation, Operands operands) {
+  Step& step = program.steps.emplace_back(operation);
   step.body_of = body_of_;
   for (const DraftHandle& operand : operands) step.operands.push_back(operand.id);
   if (step.operation->result != Sort::none) step.result = next_handle_++;
   record(step, operands.size() == 0 ? DraftHandle{} : *operands.begin());
   return step;
+}
+
+Step& Draft::add(Op id, Operands operands, const RuntimeInfo& runtime) {
+  Step& step = add(id, operands);
+  step.runtime = runtime.name;
+  if (step.result != kNoHandle) made().runtime = &runtime;
+  return step;
+}
+
+Step& Draft::draw_arguments() {
+  Step& step = program.steps.back();
+  if (step.operation->draw != nullptr) step.operation->draw(*this, step);
+  return step;
+}
+
+Step& Draft::add_random(const Operation& operation, Operands operands) {
+  add(operation, operands);
+  return draw_arguments();
 }
 
 void Draft::record(const Step& step, DraftHandle result) {
@@ -75,7 +89,7 @@ void Draft::record(const Step& step, DraftHandle result) {
   if (step.result == kNoHandle) return;
   result.id = step.result;
   result.sort = step.operation->result;
-  result.made_by = step.name();
+  result.made_by = step.op();
   result.is_shared = false;
   live_.push_back(result);
 }
@@ -91,7 +105,8 @@ void Draft::resume(const Program& earlier, size_t count) {
     for (const RuntimeInfo* runtime : runtimes_) {
       if (runtime->name == step.runtime) result.runtime = runtime;
     }
-    if (const DType* dtype = dtype_given_by(step)) result.dtype = dtype;
+    const auto result_dtype = step.operation->result_dtype;
+    if (const DType* dtype = result_dtype ? result_dtype(step) : nullptr) result.dtype = dtype;
     record(step, result);
   }
 }
@@ -104,8 +119,8 @@ void Draft::write_body(const DraftHandle& callback, const std::function<void()>&
   live_.resize(visible_outside);
 }
 
-void play_one(Draft& draft, std::span<const Move> moves) {
-  pick_weighted(moves, draft.random).extend(draft);
+void extend_with_one_of(Draft& draft, std::span<const StepGenerator> generators) {
+  pick_weighted(generators, draft.random).extend(draft);
 }
 
 }  // namespace tensorsan

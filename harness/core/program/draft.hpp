@@ -17,7 +17,7 @@ struct DraftHandle {
   Sort sort;
   const RuntimeInfo* runtime = nullptr;
   const DType* dtype = nullptr;
-  std::string_view made_by = {};
+  Op made_by = Op::create;
   bool is_shared = false;  // Another runtime was given its memory.
 };
 
@@ -35,12 +35,23 @@ class Draft {
   // A live handle that passes `filter`, more often a recent one.
   std::optional<DraftHandle> pick(Sort sort, const Filter& filter = {});
   std::optional<DraftHandle> pick_tensor_that_can(std::string_view ability);
+  // One that suits the operation, and whose runtime has it.
+  std::optional<DraftHandle> pick_operand_for(const Operation& operation);
   const RuntimeInfo* pick_runtime_that_can(std::string_view ability);
   const DType& pick_dtype(const RuntimeInfo& runtime);
 
-  // Appends a step. Its result is expected to be like its first operand, unless `made()` is
-  // changed. The reference lasts until the next step is added.
-  Step& add(std::string_view operation, std::initializer_list<DraftHandle> operands = {});
+  // Appends a step with default arguments. Its result is expected to be like its first operand,
+  // unless `made()` is changed. The reference lasts until the next step is added.
+  using Operands = std::initializer_list<DraftHandle>;
+  Step& add(const Operation& operation, Operands operands = {});
+  Step& add(Op id, Operands operands = {}) { return add(operation_of(id), operands); }
+  // For an operation that names a runtime.
+  Step& add(Op id, Operands operands, const RuntimeInfo& runtime);
+  // Gives the newest step random arguments, as its operation says.
+  Step& draw_arguments();
+  // The same as add(), then draw_arguments().
+  Step& add_random(const Operation& operation, Operands operands = {});
+  Step& add_random(Op id, Operands operands = {}) { return add_random(operation_of(id), operands); }
   DraftHandle& made() { return live_.back(); }
 
   // Steps added by `fill` become the body of `callback`; what they make stays inside it.
@@ -63,10 +74,10 @@ class Draft {
 };
 
 // One way to extend a draft. It adds nothing when the draft has no handle that suits it.
-struct Move {
+struct StepGenerator {
   void (*extend)(Draft&);
   int weight;
 };
-void play_one(Draft& draft, std::span<const Move> moves);
+void extend_with_one_of(Draft& draft, std::span<const StepGenerator> generators);
 
 }  // namespace tensorsan

@@ -23,7 +23,7 @@ const Scenario& pick_scenario(const Mix& mix, Random& random) {
   return *mix.scenarios.back();
 }
 
-// Swarm testing: each program leaves out some runtimes and moves. Pairs then meet often, and a
+// Swarm testing: each program leaves out some runtimes and generators. Pairs then meet often, and a
 // shallow bug in one of them is absent from many programs.
 std::vector<const RuntimeInfo*> pick_runtimes(const Mix& mix, const Scenario& scenario,
                                               Random& random) {
@@ -41,11 +41,12 @@ std::vector<const RuntimeInfo*> pick_runtimes(const Mix& mix, const Scenario& sc
   return chosen;
 }
 
-std::vector<Move> pick_moves(const Scenario& scenario, Random& random) {
-  std::vector<Move> moves = scenario.moves;
-  for (Move& move : moves) move.weight *= random.pick({0, 1, 1, 3});
-  moves.front().weight = std::max(moves.front().weight, scenario.moves.front().weight);
-  return moves;
+std::vector<StepGenerator> pick_generators(const Scenario& scenario, Random& random) {
+  std::vector<StepGenerator> generators = scenario.generators;
+  for (StepGenerator& one : generators) one.weight *= random.pick({0, 1, 1, 3});
+  generators.front().weight =
+      std::max(generators.front().weight, scenario.generators.front().weight);
+  return generators;
 }
 
 }  // namespace
@@ -59,7 +60,7 @@ bool is_supported(const Scenario& scenario, std::span<const RuntimeInfo> runtime
 Program generate(const Mix& mix, uint64_t seed, uint64_t index) {
   Random random(seed, index);
   const Scenario& scenario = pick_scenario(mix, random);
-  const std::vector<Move> moves = pick_moves(scenario, random);
+  const std::vector<StepGenerator> generators = pick_generators(scenario, random);
   auto runtimes = pick_runtimes(mix, scenario, random);
   const int longest = mix.longest > 0 ? mix.longest : scenario.longest;
   const auto length = size_t(random.between(longest / 4, longest));
@@ -68,9 +69,9 @@ Program generate(const Mix& mix, uint64_t seed, uint64_t index) {
   steps.reserve(length + length / 4);
   for (size_t tries = 0; tries < 8 * length && steps.size() < length; ++tries) {
     if (draft.live_count() > kMostLiveHandles) {
-      if (const auto spare = draft.pick(Sort::any)) draft.add("drop", {*spare});
+      if (const auto spare = draft.pick(Sort::any)) draft.add(Op::drop, {*spare});
     }
-    play_one(draft, draft.pick(Sort::tensor) ? moves : scenario.opening);
+    extend_with_one_of(draft, draft.pick(Sort::tensor) ? generators : scenario.opening);
   }
   if (scenario.finish != nullptr) scenario.finish(draft);
   if (mix.scheduler && draft.program.is_threaded()) {

@@ -8,13 +8,13 @@
 
 namespace tensorsan {
 
-// A named mix of moves.
+// A named mix of generators.
 struct Scenario {
   std::string_view name;
   std::string_view summary;
   int share;  // Its part of a run's programs.
-  std::vector<Move> opening;
-  std::vector<Move> moves;
+  std::vector<StepGenerator> opening;
+  std::vector<StepGenerator> generators;
   int longest = 40;
   void (*finish)(Draft&) = nullptr;
   std::string_view needs = {};         // An ability that some runtime must have.

@@ -180,14 +180,13 @@ class Minimizer {
       origin = &definition_of(origin->operands[0]);
       if (runtime.empty()) runtime = origin->runtime;
     }
-    if (origin->name() != "create") return false;
+    if (!origin->is(Op::create)) return false;
     Step created = *origin;
     created.result = step.result;
     created.runtime = runtime;
-    if (step.name() == "convert" || step.name() == "reinterpret" ||
-        (step.name() == "share" && step.word("via") == "frombuffer")) {
-      created.set("dtype", step.number("dtype"));
-    }
+    const auto result_dtype = step.operation->result_dtype;
+    if (const DType* dtype = result_dtype ? result_dtype(step) : nullptr)
+      created.set("dtype", dtype->name);
     Program candidate = best_;
     candidate.steps[index] = created;
     return adopt(std::move(candidate));
@@ -196,9 +195,9 @@ class Minimizer {
   // Turns an export and its import into one share.
   bool share_directly(size_t index) {
     const Step& step = best_.steps[index];
-    if (step.name() != "import") return false;
+    if (!step.is(Op::import_capsule)) return false;
     const Step& exported = definition_of(step.operands[0]);
-    Step share(*find_operation("share"));
+    Step share(Op::share);
     share.result = step.result;
     share.operands = exported.operands;
     share.runtime = step.runtime;

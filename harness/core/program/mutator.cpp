@@ -51,7 +51,7 @@ void insert(Program& program, const Mix& mix, Random& random) {
   runtimes.reserve(mix.runtimes.size());
   for (const RuntimeInfo& runtime : mix.runtimes) runtimes.push_back(&runtime);
   const size_t position = random.between(1, int64_t(program.steps.size()));
-  insert_move(program, position, scenario.moves, runtimes, random);
+  insert_generated(program, position, scenario.generators, runtimes, random);
 }
 
 void remove(Program& program, const Mix&, Random& random) {
@@ -177,11 +177,11 @@ std::vector<Step> pick_slice(const Program& program, Random& random) {
 
 }  // namespace
 
-void insert_move(Program& program, size_t position, std::span<const Move> moves,
-                 std::span<const RuntimeInfo* const> runtimes, Random& random) {
+void insert_generated(Program& program, size_t position, std::span<const StepGenerator> generators,
+                      std::span<const RuntimeInfo* const> runtimes, Random& random) {
   Draft draft(Random(random.next()), {runtimes.begin(), runtimes.end()});
   draft.resume(program, position);
-  play_one(draft, moves);
+  extend_with_one_of(draft, generators);
   const std::vector<Step>& added = draft.program.steps;
   program.steps.insert(program.steps.begin() + position, added.begin(), added.end());
   program = repaired(std::move(program));

@@ -15,8 +15,8 @@ void mutate(Program& program, const Mix& mix, Random& random);
 // Puts some steps of `other`, with those that they need, into the program.
 void cross_over(Program& program, const Program& other, Random& random);
 
-// Plays one of `moves` on the handles that are live after `position` steps.
-void insert_move(Program& program, size_t position, std::span<const Move> moves,
-                 std::span<const RuntimeInfo* const> runtimes, Random& random);
+// Plays one of `generators` on the handles that are live after `position` steps.
+void insert_generated(Program& program, size_t position, std::span<const StepGenerator> generators,
+                      std::span<const RuntimeInfo* const> runtimes, Random& random);
 
 }  // namespace tensorsan

@@ -2,7 +2,6 @@
 
 #include <array>
 #include <string_view>
-#include <vector>
 
 #include "core/program/operation.hpp"
 
@@ -91,7 +90,6 @@ constexpr int of_operand(Argument argument, int operand) {
 }
 }  // namespace product
 
-std::vector<Operation> product_operations();
 const Operation& multiply_operation();
 
 }  // namespace tensorsan

@@ -18,7 +18,7 @@ size_t position_of(const Operation& operation, std::string_view parameter) {
 std::vector<std::string> names_in(const std::vector<Step>& steps, bool of_products) {
   std::vector<std::string> names;
   for (const Step& step : steps) {
-    if (step.runtime.empty() || (step.name() == "multiply") != of_products) continue;
+    if (step.runtime.empty() || step.is(Op::multiply) != of_products) continue;
     if (!contains(names, step.runtime)) names.push_back(step.runtime);
   }
   return names;
@@ -65,7 +65,7 @@ bool Program::is_threaded() const {
   return std::ranges::any_of(steps, [](const Step& step) { return step.thread != Thread::main; });
 }
 
-bool Program::is_starved() const {
+bool Program::fails_allocations() const {
   return std::ranges::any_of(steps, [](const Step& step) { return step.fail_allocation != 0; });
 }
 

@@ -41,6 +41,7 @@ struct Switch {
 
 struct Step {
   explicit Step(const Operation& chosen);
+  explicit Step(Op id) : Step(operation_of(id)) {}
 
   const Operation* operation;
   int result = kNoHandle;
@@ -56,6 +57,8 @@ struct Step {
   int collect_at = 0;       // Collect at this one of the step's points where that could happen.
   int fail_allocation = 0;  // Fail this one of the step's allocations, or kEveryAllocation.
 
+  Op op() const { return operation->id; }
+  bool is(Op id) const { return op() == id; }
   std::string_view name() const { return operation->name; }
   int64_t number(std::string_view parameter) const;
   std::string_view word(std::string_view parameter) const;
@@ -63,6 +66,15 @@ struct Step {
   const DType& dtype() const { return all_dtypes()[number("dtype")]; }
   Step& set(std::string_view parameter, int64_t value);
   Step& set(std::string_view parameter, std::string_view word);
+
+  template <ParameterChoice Enum>
+  Enum get() const {
+    return Enum(number(kSpelling<Enum>.parameter));
+  }
+  template <ParameterChoice Enum>
+  Step& set(Enum value) {
+    return set(kSpelling<Enum>.parameter, int64_t(value));
+  }
 
   bool operator==(const Step&) const = default;
 };
@@ -91,7 +103,7 @@ struct Program {
   int repeats = 1;           // How often it runs in one process, unless it fails sooner.
 
   bool is_threaded() const;
-  bool is_starved() const;
+  bool fails_allocations() const;
   int handle_count() const;
   std::vector<std::string> runtimes() const;
   std::vector<std::string> backends() const;  // Those of its `multiply` steps.

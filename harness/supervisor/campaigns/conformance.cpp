@@ -11,8 +11,8 @@
 namespace tensorsan {
 namespace {
 
-// A rule's verdict is the last of these that any of its programs earns.
-constexpr std::string_view kVerdicts[] = {"n/a", "pass", "note", "fail"};
+using enum RuleVerdict;
+
 // After this many, the remaining rules are not run: each hang costs seconds.
 constexpr size_t kMostHangs = 2;
 // A leak in every exchange is a finding, but breaks only the rules on letting go.
@@ -48,28 +48,28 @@ int set_up_steps(const RuleCase& tried, const RuntimeInfo& tested) {
   return imports_array ? 2 : tried.set_up_steps;
 }
 
-RuleResult judge(const Rule& rule, const RuleCase& tried, const Result& result) {
-  RuleResult judged = {rule.number, std::string(rule.summary), "pass"};
-  const std::string& refusal = result.refusal;
-  if (!refusal.empty()) {
-    const bool was_skipped = refusal.find("was refused") == std::string::npos;
-    const bool is_buffer_error = refusal.find("BufferError") != std::string::npos;
-    if (was_skipped || tried.if_refused == IfRefused::not_applicable) {
-      judged.verdict = "n/a";
-    } else if (tried.if_refused == IfRefused::note ||
-               (tried.if_refused == IfRefused::pass_if_buffer_error && !is_buffer_error)) {
-      judged.verdict = "note";
-    }
-    if (judged.verdict != "pass") judged.detail = refusal;
-  } else if (const size_t colon = result.verdict.find(':'); colon != std::string::npos) {
-    judged.verdict = result.verdict.substr(0, colon);
-    judged.detail = result.verdict.substr(colon + 1);
+struct Judgement {
+  RuleVerdict verdict = pass;
+  std::string detail = {};
+  std::string finding = {};
+};
+
+Judgement judge(const RuleCase& tried, const Result& result) {
+  const StepResult* declined = result.first_declined();
+  if (declined == nullptr) {
+    return result.probe ? Judgement{result.probe->verdict, result.probe->detail} : Judgement{};
   }
-  return judged;
+  if (declined->status == StepStatus::skipped || tried.if_refused == IfRefused::not_applicable) {
+    return {not_applicable, declined->describe()};
+  }
+  const bool passes =
+      tried.if_refused == IfRefused::pass ||
+      (tried.if_refused == IfRefused::pass_if_buffer_error && declined->exception == "BufferError");
+  return passes ? Judgement{} : Judgement{note, declined->describe()};
 }
 
 Subject find_subject(Worker& worker, const RuntimeInfo& tested) {
-  std::string refusal;
+  StepResult declined;
   for (const DType& dtype : all_dtypes()) {
     if (!dtype.dlpack) continue;
     const Subject subject = {tested, std::string(dtype.name)};
@@ -77,12 +77,12 @@ Subject find_subject(Worker& worker, const RuntimeInfo& tested) {
                               "t0 = create native shape=4; t1 = share t0 to=LIB",
                               "t0 = ARRAY shape=4; t1 = export t0"}) {
       const Result result = worker.run(program_of(steps, subject));
-      if (result.failure || result.refusal.empty()) return subject;
-      if (refusal.find("was refused") == std::string::npos) refusal = result.refusal;
+      if (result.failure || result.first_declined() == nullptr) return subject;
+      if (declined.status != StepStatus::refused) declined = *result.first_declined();
     }
   }
   throw InputError(text("{} neither imports nor exports any tensor through DLPack: {}", tested.name,
-                        printable(refusal)));
+                        printable(declined.describe())));
 }
 
 }  // namespace
@@ -94,11 +94,11 @@ void check_rules(ForkServer& server, const RuntimeInfo& tested, Search& search, 
   const Stopwatch clock;
   size_t hangs = 0;
   for (const Rule& rule : all_rules()) {
-    RuleResult worst = {rule.number, std::string(rule.summary), "n/a",
-                        std::string(rule.why_untested)};
+    // A rule's verdict is the worst that any of its programs earns.
+    Judgement worst = {not_applicable, std::string(rule.why_untested)};
     for (const RuleCase& tried : rule.cases) {
       if (hangs >= kMostHangs || search.is_stopping()) {
-        if (worst.verdict == "n/a") worst.detail = "not run: the check was cut short";
+        if (worst.verdict == not_applicable) worst.detail = "not run: the check was cut short";
         break;
       }
       const Program program = program_of(tried.steps, subject);
@@ -106,28 +106,27 @@ void check_rules(ForkServer& server, const RuntimeInfo& tested, Search& search, 
       if (result.was_cut_short) continue;
       ++summary.programs;
       summary.steps += result.steps;
-      for (const auto& note : result.notes) summary.notes.insert(note);
-      RuleResult judged = judge(rule, tried, result);
+      summary.notes.insert(result.notes.begin(), result.notes.end());
+      Judgement judged = judge(tried, result);
       if (const auto& failure = result.failure) {
         hangs += failure->kind == Kind::deadlock ? 1 : 0;
         const std::string id = search.adopt({*failure, program, {}, clock.seconds()});
         const bool is_confirmed = summary.has_finding(id);
         if (!failure->signature.is_drift() || contains(kReleaseRules, rule.number)) {
-          judged = {rule.number, judged.summary, is_confirmed ? "fail" : "note", failure->title,
-                    id};
+          judged = {is_confirmed ? fail : note, failure->title, id};
         }
         if (failure->step >= 0 && failure->step < set_up_steps(tried, tested)) {
-          judged.verdict = "n/a";
+          judged.verdict = not_applicable;
           judged.detail = "its set-up failed";
         }
       }
-      const auto rank = [](const RuleResult& one) {
-        return std::ranges::find(kVerdicts, one.verdict);
-      };
-      const bool explains_better = worst.verdict == "n/a" && worst.detail.empty();
-      if (rank(judged) > rank(worst) || explains_better) worst = std::move(judged);
+
+      const bool explains_better = worst.verdict == not_applicable && worst.detail.empty();
+      if (judged.verdict > worst.verdict || explains_better) worst = std::move(judged);
     }
-    summary.rules.push_back(std::move(worst));
+    summary.rules.push_back({rule.number, std::string(rule.summary),
+                             std::string(kRuleVerdictNames[int(worst.verdict)]), worst.detail,
+                             worst.finding});
   }
 }
 

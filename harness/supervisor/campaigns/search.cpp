@@ -129,7 +129,7 @@ void Search::run_batch(Worker& worker, Job job, std::vector<Candidate>& met,
                                   : worker.fuzzed_program();
       const Signature& signature = result.failure->signature;
       // A harmless failure is cheap, so it is avoided only if its traits make that a narrow matter.
-      const bool is_costly = result.died || result.spent;
+      const bool is_costly = result.died || result.must_restart;
       if (!signature.sites.empty() && (is_costly || !signature.traits.empty())) {
         fatal.push_back(signature);
         job.avoided.push_back(signature);

@@ -35,7 +35,7 @@ void try_exchange(ForkServer& server) {
       parse_program("tensorsan 1\nt0 = create native\nt1 = share t0 to=native\nread t1\nend"));
   if (result.failure || result.steps == 0) {
     throw InputError("a worker cannot run a program: " +
-                     (result.failure ? result.failure->title : result.refusal));
+                     (result.failure ? result.failure->title : result.refusal()));
   }
 }
 

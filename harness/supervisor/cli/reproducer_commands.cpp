@@ -55,7 +55,7 @@ Result run_once(ForkServer& server, const Program& program) {
   Result result = Worker(server).run(program);
   if (!result.failure && (result.was_cut_short || result.steps == 0)) {
     throw InputError(result.was_cut_short ? "interrupted"
-                                          : "nothing was tested: " + printable(result.refusal));
+                                          : "nothing was tested: " + printable(result.refusal()));
   }
   return result;
 }
@@ -96,7 +96,7 @@ Status replay_command(const Options& options) {
       terminal::print_finding(finding, {});
       if (store) store->save(finding);
     } else {
-      const std::string refusal = run_once(*server, program).refusal;
+      const std::string refusal = run_once(*server, program).refusal();
       terminal::print(text("passed {0} times of {0}{1}", finding.attempts,
                            refusal.empty() ? "" : "; " + printable(refusal)));
     }

@@ -37,8 +37,8 @@ Setbacks find_setbacks(ForkServer& server, const Finding& finding) {
     // A run that fails does not say what was refused, but its signature does.
     const bool refused_last = result.failure && (signature.traits.contains("refused") ||
                                                  signature.check == "refused-but-changed");
-    const bool is_own = result.refusal.starts_with(text("`{}`", step.name()));
-    if (is_own && result.refusal.find("` was skipped") != std::string::npos) {
+    const bool is_own = result.refusal().starts_with(text("`{}`", step.name()));
+    if (is_own && result.refusal().find("` was skipped") != std::string::npos) {
       setbacks.skipped.insert(index);
     } else if (is_own || (refused_last &&
                           (index == finding.failure.step || index + 1 == int(steps.size())))) {

@@ -175,7 +175,8 @@ class LibraryWriter {
   }
 
   Lines steps() const {
-    if (story_.finding.program.is_starved()) throw Unsupported{"it needs an allocation to fail"};
+    if (story_.finding.program.fails_allocations())
+      throw Unsupported{"it needs an allocation to fail"};
     Lines lines;
     if (story_.find("forge") != nullptr) lines.emplace_back("Array source;");
     for (const Scene& scene : story_.scenes) {

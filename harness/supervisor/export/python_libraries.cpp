@@ -56,7 +56,7 @@ Lines PythonSpeller::remarks() const {
   if (contains(runtimes, "pybind11")) {
     lines.emplace_back("NumPy stands in for an extension written with pybind11.");
   }
-  if (story_.finding.program.is_starved()) {
+  if (story_.finding.program.fails_allocations()) {
     lines.emplace_back(
         "tensorsan also fails allocations in C and C++; a script can fail only Python's.");
   }

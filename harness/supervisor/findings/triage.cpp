@@ -59,7 +59,8 @@ std::optional<Candidate> under_control(Worker& worker, Candidate candidate) {
 // that fills, may come again if one program does all of that itself.
 std::optional<Candidate> after_repeats(Worker& worker, Candidate candidate) {
   Program& program = candidate.program;
-  if (program.is_threaded() || program.is_starved() || !program.backends().empty()) return {};
+  if (program.is_threaded() || program.fails_allocations() || !program.backends().empty())
+    return {};
   program.repeats = kRepeats;
   Job job;
   job.program = to_text(program);

@@ -162,16 +162,16 @@ std::string library_spec(const std::string& given) {
 Setup setup_for(const Program& program, std::string python, Sanitizer sanitizer) {
   std::vector<std::string> used = program.runtimes();
   for (const Step& step : program.steps) {
-    if (step.name() == "keep") used.emplace_back(step.word("by"));
-    const bool needs_autograd = step.name() == "scope" && program.libraries.empty();
+    if (step.is(Op::keep)) used.emplace_back(step.word("by"));
+    const bool needs_autograd = step.is(Op::scope) && program.libraries.empty();
     if (needs_autograd || step.thread == Thread::autograd) used.emplace_back("torch");
-    if (step.name() == "share" && step.word("via") == "ndarray") used.emplace_back("numpy");
+    if (step.is(Op::share) && step.get<Via>() == Via::ndarray) used.emplace_back("numpy");
   }
   Setup setup = {std::move(python), sanitizer};
   setup.backends = program.backends();
   setup.blas = program.blas;
   setup.kernels = program.kernels;
-  setup.prepares_vjp = std::ranges::count(program.steps, "vjp", &Step::name) > 0;
+  setup.prepares_vjp = std::ranges::count(program.steps, Op::vjp, &Step::op) > 0;
   setup.wants_julia = contains(used, "julia");
   for (const std::string& library : program.libraries)
     setup.libraries.push_back(library_spec(library));

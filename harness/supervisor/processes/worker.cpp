@@ -84,6 +84,7 @@ Result Worker::run(const Job& job, const std::function<bool()>& abandon) {
   Result result;
   const auto reply = wait(result, abandon);
   if (reply) static_cast<Outcome&>(result) = decode_outcome(*reply);
+  result.step_results = progress_->step_log.results();
   if (!result.error.empty()) throw std::runtime_error("in a worker: " + result.error);
   if (const auto phrase = std::exchange(grown_, std::nullopt)) {
     const std::string work = job.fuzz_target.empty() ? join(job.scenarios, ", ") : job.fuzz_target;
@@ -92,7 +93,7 @@ Result Worker::run(const Job& job, const std::function<bool()>& abandon) {
   }
   if (result.failure && result.failure->signature.is_drift()) server_.has_shown_leak = true;
   result.died = !reply;
-  if (!reply || result.spent) {
+  if (!reply || result.must_restart) {
     const int status = retire();
     if (!reply && !result.failure && !result.was_cut_short) {
       const std::string log = contents_of(log_);

@@ -40,7 +40,8 @@ Failure failure_in(const Json& entry) {
   Failure failure = {*kind, Signature::from_text(entry.at("signature").get<std::string>()),
                      entry.at("title"), step_in(entry, "failed_step")};
   for (const Json& stored : list_in(entry, "places")) {
-    Place& place = failure.places.emplace_back(Place{stored.at("what"), step_in(stored, "step")});
+    Place& place = failure.places.emplace_back(
+        Place{stored.at("what").get<std::string>(), step_in(stored, "step")});
     for (const Json& frame : stored.at("stack")) {
       place.stack.push_back(
           {frame.at("module"), frame.at("offset"), frame.at("function"), frame.at("source")});

@@ -132,8 +132,8 @@ Ref bytes(std::string_view content) {
   return Ref::own(PyBytes_FromStringAndSize(content.data(), content.size()));
 }
 
-Ref tristate(std::string_view word) {
-  return word == "default" ? none() : Ref::own(PyBool_FromLong(word == "yes"));
+Ref tristate(Copy copy) {
+  return copy == Copy::unspecified ? none() : Ref::own(PyBool_FromLong(copy == Copy::yes ? 1 : 0));
 }
 
 Ref function(Body body) {

@@ -69,8 +69,8 @@ Ref wrap(const Shape& shape);
 Ref wrap_argument(const Argument& argument);
 Ref none();
 Ref bytes(std::string_view content);
-// None, True or False for "default", "yes" or "no".
-Ref tristate(std::string_view word);
+// None, True or False.
+Ref tristate(Copy copy);
 
 template <typename... Arguments>
 Ref Ref::operator()(const Arguments&... arguments) const {

@@ -21,7 +21,7 @@ Held pass_on(StepContext& context) {
     throw StepContext::Skip{"no autograd"};
   if (subject.sort == Sort::token && subject.runtime != nullptr)
     throw StepContext::Skip{"not a hook"};
-  Request request = {step.name()};
+  Request request = Request::of(step);
   if (context.operands.size() > 1) request.other = context.operand(1).held.get();
   for (const Parameter& parameter : step.operation->parameters) {
     // Autograd has one thread for the device, and the program's own steps may be on it.
@@ -85,7 +85,7 @@ void argument(StepContext& context) {
   Held held = context.call([&] {
     const py::Gil gil;
     PythonObject given(*context.argument);
-    return runtime.apply(&given, {"argument"});
+    return runtime.apply(&given, Request::of(context.step));
   });
   Provenance provenance;
   provenance.unsteady = true;
@@ -98,10 +98,10 @@ void argument(StepContext& context) {
 
 std::span<const StepHandler> autograd_steps() {
   static constexpr StepHandler kSteps[] = {
-      {"parameter", parameter}, {"forward", forward},  {"function", forward},
-      {"backward", no_result},  {"gradient", forward}, {"vjp", vjp},
-      {"hook", token},          {"scope", token},      {"unhook", no_result},
-      {"inspect", no_result},   {"argument", argument}};
+      {Op::parameter, parameter}, {Op::forward, forward},  {Op::function, forward},
+      {Op::backward, no_result},  {Op::gradient, forward}, {Op::vjp, vjp},
+      {Op::hook, token},          {Op::scope, token},      {Op::unhook, no_result},
+      {Op::inspect, no_result},   {Op::argument, argument}};
   return kSteps;
 }
 

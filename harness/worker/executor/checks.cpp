@@ -39,8 +39,8 @@ void inspect(const StepContext& context, Handle& handle) {
   if (!changed) return;
   if (handle.provenance.unsteady) return handle.shadow->accept_everything();
   // Without ASan, a free shows only as the allocator's scribbling.
-  const std::string_view name = context.step.name();
-  if (context.owner_blame || name == "drop" || name == "collect" || name == "gc") {
+  const Op op = context.step.op();
+  if (context.owner_blame || op == Op::drop || op == Op::collect || op == Op::gc) {
     throw Violation{Kind::use_after_free, "dangling-view",
                     label_of(handle) + " points at memory that was freed or reused", *changed};
   }
@@ -125,7 +125,7 @@ void audit(StepContext& context) {
       violation.title += text(" after `{}`", context.step.name());
       execution.fail(violation, blame_for(context, *handle, violation), context.index,
                      handle->provenance.origin);
-      execution.failure->places.push_back({text("still held by t{}", id), -1});
+      execution.failure->places.push_back(Place::held_by(id));
       return;
     }
   }

@@ -50,7 +50,7 @@ py::Ref offer_large_tensor(const std::shared_ptr<const void>& held) {
 
 // As a training loop does: each tensor is dropped at once, and nobody asks for a collection.
 void flood(StepContext& context) {
-  static const Step plain_import(*find_operation("import"));
+  static const Step plain_import(Op::import_capsule);
   Runtime& target = context.named_runtime();
   context.require(target, "from_dlpack");
   context.accuse(target, "import", "dlpack");
@@ -59,7 +59,7 @@ void flood(StepContext& context) {
   for (int sent = 1; sent <= kFloodTensors; ++sent) {
     context.attempt([&] {
       const py::Gil gil;
-      target.receive(all_routes().front(), offer_large_tensor(held), plain_import);
+      target.receive(route_of(Via::dlpack), offer_large_tensor(held), plain_import);
     });
     if (2 * (held.use_count() - 1) <= sent) return;
   }
@@ -92,7 +92,7 @@ size_t collect_remains(StepContext& context, Collector& collector, bool thorough
 }
 
 std::span<const StepHandler> collector_steps() {
-  static constexpr StepHandler kSteps[] = {{"gc", gc}, {"flood", flood}};
+  static constexpr StepHandler kSteps[] = {{Op::gc, gc}, {Op::flood, flood}};
   return kSteps;
 }
 

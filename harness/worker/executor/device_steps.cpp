@@ -64,7 +64,7 @@ Held perform(StepContext& context, std::vector<Argument> arguments = {}) {
   context.accuse(runtime, context.step.name());
   arguments.emplace(arguments.begin(), stream_of(tensor));
   Object* other = context.operands.size() > 1 ? context.operand(1).held.get() : nullptr;
-  const Request request = {context.step.name(), arguments, nullptr, other};
+  const Request request = {context.step.op(), context.step.name(), arguments, nullptr, other};
   return context.attempt([&] { return runtime.apply(tensor.array.get(), request); });
 }
 
@@ -92,7 +92,8 @@ void allocate(StepContext& context) {
   made.lane = Lane(context.step.number("stream"));
   made.memory = context.step.is_on("pinned") ? Memory::pinned : Memory::device;
   context.accuse(runtime, "allocate");
-  const Request request = {"allocate", {stream_of(made), count, context.step.number("pinned")}};
+  const Request request = {
+      Op::allocate, "allocate", {stream_of(made), count, context.step.number("pinned")}};
   made =
       with_array(context, made, context.attempt([&] { return runtime.apply(nullptr, request); }));
   start_block(context, made, count, made.accessor());
@@ -108,8 +109,9 @@ Held offer(StepContext& context) {
   const DeviceTensor& tensor = tensor_of(context);
   Runtime& runtime = *context.operand().runtime;
   context.accuse(runtime, "export", "stream");
-  return present(context.attempt(
-      [&] { return runtime.apply(tensor.array.get(), {"offer", {stream_of(tensor)}}); }));
+  return present(context.attempt([&] {
+    return runtime.apply(tensor.array.get(), {Op::export_capsule, "offer", {stream_of(tensor)}});
+  }));
 }
 
 void check_stream_asked_for(StepContext& context, Object& offered) {
@@ -135,7 +137,7 @@ void lend(StepContext& context) {
   const Held offered = offer(context);
   context.accuse(target, "import", "stream");
   if (wants_copy) context.blame.add_trait("copy");
-  const Request request = {"receive", {stream_of(made), int64_t{wants_copy}}};
+  const Request request = {Op::lend, "receive", {stream_of(made), int64_t{wants_copy}}};
   made = with_array(context, made,
                     context.attempt([&] { return target.apply(offered.get(), request); }));
   check_stream_asked_for(context, *offered);
@@ -235,7 +237,8 @@ void fetch(StepContext& context) {
   Fetch fetch = {context.index, tensor.block, tensor.floats,
                  run.model.read(tensor.block, tensor.floats, tensor.accessor())};
   if (tensor.memory == Memory::pinned) return check_fetch(context, fetch);
-  if (context.step.word("by") == "export") return fetch_by_export(context, std::move(fetch));
+  if (context.step.get<FetchBy>() == FetchBy::export_to_cpu)
+    return fetch_by_export(context, std::move(fetch));
   fetch.seen = gpu().fetched.take(tensor.floats.count);
   gpu().device->copy(stream_of(tensor), fetch.seen, tensor.floats, 1);
   run.fetches.push_back(std::move(fetch));
@@ -256,17 +259,17 @@ void drain(StepContext& context) {
 
 std::span<const StepHandler> device_steps() {
   static constexpr StepHandler kSteps[] = {
-      {"allocate", allocate},
-      {"lend", lend},
-      {"narrow", narrow},
-      {"fill", fill},
-      {"duplicate", [](StepContext& context) { run_kernel(context, 1); }},
-      {"transfer", transfer},
-      {"differentiate", [](StepContext& context) { run_kernel(context, 2); }},
-      {"stall", stall},
-      {"await", await},
-      {"fetch", fetch},
-      {"drain", drain}};
+      {Op::allocate, allocate},
+      {Op::lend, lend},
+      {Op::narrow, narrow},
+      {Op::fill, fill},
+      {Op::duplicate, [](StepContext& context) { run_kernel(context, 1); }},
+      {Op::transfer, transfer},
+      {Op::differentiate, [](StepContext& context) { run_kernel(context, 2); }},
+      {Op::stall, stall},
+      {Op::await, await},
+      {Op::fetch, fetch},
+      {Op::drain, drain}};
   return kSteps;
 }
 

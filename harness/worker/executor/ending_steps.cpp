@@ -22,19 +22,19 @@ WorkerState* exiting_state = nullptr;
 });
 
 void drop_each(StepContext& context, std::string_view trait, bool audited) {
-  static const Step drop(*find_operation("drop"));
+  static const Step drop(Op::drop);
   Execution& execution = context.execution;
   while (!execution.handles.empty() && !execution.failure) {
     StepContext dropping(execution, drop, context.index);
     dropping.blame.add_trait(trait);
-    release(dropping, execution.take(execution.handles.begin()->first), "plain");
+    release(dropping, execution.take(execution.handles.begin()->first), DropMode::plain);
     if (audited) audit(dropping);
   }
 }
 
 void hand_over_outcome(StepContext& context) {
   context.state.outcome.failure = context.execution.failure;
-  context.state.outcome.spent = true;
+  context.state.outcome.must_restart = true;
 }
 
 [[noreturn]] void live_as_child(StepContext& context) {
@@ -87,6 +87,7 @@ void end_interpreter(StepContext& context) {
     Py_FinalizeEx();
   });
   drop_each(context, "after-exit", false);
+  context.state.progress->step_log.record(context.index, context.step, StepStatus::ran);
   context.state.progress->steps += execution.steps_checked;
   hand_over_outcome(context);
   exiting_state = &context.state;
@@ -96,7 +97,7 @@ void end_interpreter(StepContext& context) {
 }  // namespace
 
 std::span<const StepHandler> ending_steps() {
-  static constexpr StepHandler kSteps[] = {{"fork", fork_and_drop}, {"exit", end_interpreter}};
+  static constexpr StepHandler kSteps[] = {{Op::fork, fork_and_drop}, {Op::exit, end_interpreter}};
   return kSteps;
 }
 

@@ -59,19 +59,19 @@ void expect_subject(const Probe& probe, const std::optional<TensorView>& view) {
   }
 }
 
-std::string is_found(Probe& probe) {
+ProbeResult is_found(Probe& probe) {
   table_of(probe);
-  return kPass;
+  return pass();
 }
 
-std::string lasts(Probe& probe) {
+ProbeResult lasts(Probe& probe) {
   const DLPackExchangeAPI* table = &table_of(probe);
   py::support("collect")(int64_t{2}, int64_t{1}, int64_t{0});
   if (!is_live(table, sizeof *table)) probe.fail("the table was freed with its capsule");
-  return kPass;
+  return pass();
 }
 
-std::string chains_to_older(Probe& probe) {
+ProbeResult chains_to_older(Probe& probe) {
   const DLPackExchangeAPIHeader* header = &table_of(probe).header;
   const auto number = [](const DLPackVersion& version) {
     return std::pair(version.major, version.minor);
@@ -82,17 +82,17 @@ std::string chains_to_older(Probe& probe) {
       probe.fail("prev_api is neither NULL nor an older table");
     }
   }
-  return kPass;
+  return pass();
 }
 
-std::string has_entries(Probe& probe) {
+ProbeResult has_entries(Probe& probe) {
   const DLPackExchangeAPI& table = table_of(probe);
   if (table.managed_tensor_allocator == nullptr || table.current_work_stream == nullptr ||
       table.managed_tensor_from_py_object_no_sync == nullptr ||
       table.managed_tensor_to_py_object_no_sync == nullptr) {
     probe.fail("a required entry of the table is NULL");
   }
-  return kPass;
+  return pass();
 }
 
 void allocate(const Probe& probe, DLDeviceType device, uint8_t code) {
@@ -125,14 +125,14 @@ void allocate(const Probe& probe, DLDeviceType device, uint8_t code) {
   }
 }
 
-std::string allocates(Probe& probe) {
+ProbeResult allocates(Probe& probe) {
   allocate(probe, kDLCPU, kDLFloat);
   allocate(probe, kForeignDevice, kDLFloat);
   allocate(probe, kDLCPU, 200);
-  return kPass;
+  return pass();
 }
 
-std::string exports(Probe& probe) {
+ProbeResult exports(Probe& probe) {
   DLManagedTensorVersioned* made = nullptr;
   call_entry(probe, table_of(probe).managed_tensor_from_py_object_no_sync, probe.face().get(),
              &made);
@@ -144,15 +144,15 @@ std::string exports(Probe& probe) {
       view->address == source->address) {
     probe.fail("the C exchange API exported read-only memory as writable");
   }
-  return kPass;
+  return pass();
 }
 
-std::string lends(Probe& probe) {
+ProbeResult lends(Probe& probe) {
   DLManagedTensor lent = {};
   call_entry(probe, table_of(probe).dltensor_from_py_object_no_sync, probe.face().get(),
              &lent.dl_tensor);
   expect_subject(probe, ExportReader({&lent, false}).view());
-  return kPass;
+  return pass();
 }
 
 // Without the import's deleter call, or with two, the ledger objects when the program ends.
@@ -174,16 +174,16 @@ py::Ref import_view(const Probe& probe, std::span<const std::string_view> quirks
   return py::Ref::own(static_cast<PyObject*>(object));
 }
 
-std::string imports(Probe& probe) {
+ProbeResult imports(Probe& probe) {
   const py::Ref object = import_view(probe, {});
-  const py::Ref capsule = request_capsule(object, "current", "default");
+  const py::Ref capsule = request_capsule(object);
   expect_subject(probe, ExportReader(*peek_capsule(capsule.get())).view());
   const py::Ref type = py::Ref::own(PyObject_Type(object.get()));
-  return PyObject_IsInstance(probe.face().get(), type.get()) == 1 ? kPass
-                                                                  : "note:it returns another type";
+  return PyObject_IsInstance(probe.face().get(), type.get()) == 1 ? pass()
+                                                                  : note("it returns another type");
 }
 
-std::string outlives_array(Probe& probe) {
+ProbeResult outlives_array(Probe& probe) {
   const size_t outstanding = ledger::outstanding();
   DLManagedTensorVersioned* made = nullptr;
   uintptr_t address = 0;
@@ -196,23 +196,23 @@ std::string outlives_array(Probe& probe) {
     probe.fail("an export of the C exchange API does not keep its array's memory");
   }
   expect_subject(probe, ImportedTensor({made, true}).reader.view());
-  return kPass;
+  return pass();
 }
 
-std::string fails_cleanly(Probe& probe) {
+ProbeResult fails_cleanly(Probe& probe) {
   constexpr std::array<std::string_view, 1> kUnknownType = {"unknown-dtype"};
   try {
     import_view(probe, kUnknownType);
   } catch (const Refusal&) {
     table_of(probe);
   }
-  return kPass;
+  return pass();
 }
 
-std::string names_stream(Probe& probe) {
+ProbeResult names_stream(Probe& probe) {
   void* stream = nullptr;
   call_entry(probe, table_of(probe).current_work_stream, kDLCPU, 0, &stream);
-  return kPass;
+  return pass();
 }
 
 }  // namespace

@@ -12,8 +12,7 @@ int export_offered(void* object, DLManagedTensorVersioned** out) {
   ++calls;
   if (object == offered_object) {
     try {
-      *out = &take_capsule(request_capsule(py::Ref::borrow(offered_object), "current", "default"))
-                  .versioned();
+      *out = &take_capsule(request_capsule(py::Ref::borrow(offered_object))).versioned();
       return 0;
     } catch (const Refusal&) {
       PyErr_Clear();
@@ -53,16 +52,16 @@ void import_with_table(const Probe& probe, DLPackExchangeAPI& table) {
   probe.import(source);
 }
 
-std::string uses_table(Probe& probe) {
+ProbeResult uses_table(Probe& probe) {
   static DLPackExchangeAPI table = table_of_version(DLPACK_MAJOR_VERSION);
   import_with_table(probe, table);
   if (calls_with_strangers > 0) probe.fail("an entry was given an object of another type");
-  return calls > 0 ? kPass : "n/a:it does not use a producer's table";
+  return calls > 0 ? pass() : not_applicable("it does not use a producer's table");
 }
 
-std::string checks_version(Probe& probe) {
+ProbeResult checks_version(Probe& probe) {
   static DLPackExchangeAPI table = table_of_version(DLPACK_MAJOR_VERSION + 1);
-  std::string verdict = uses_table(probe);
+  ProbeResult verdict = uses_table(probe);
   import_with_table(probe, table);
   if (calls > 0) probe.fail("it called into an exchange table of another major version");
   return verdict;

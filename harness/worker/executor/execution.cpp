@@ -19,19 +19,24 @@ namespace {
 constexpr int kMostBodyRuns = 3;
 constexpr int kMostAllocations = 256;
 
-auto handler_of(const Operation& operation) {
-  static const auto handlers = [] {
-    std::vector<void (*)(StepContext&)> by_position(all_operations().size());
+using Handlers = std::vector<void (*)(StepContext&)>;
+
+// By position in all_operations().
+const Handlers& handlers() {
+  static const Handlers by_position = [] {
+    Handlers found(all_operations().size());
     for (const auto family :
          {tensor_steps, sharing_steps, forge_steps, owner_steps, lifetime_steps, autograd_steps,
           device_steps, ending_steps, probe_steps, product_steps, collector_steps}) {
       for (const StepHandler& handler : family()) {
-        by_position[find_operation(handler.operation) - all_operations().data()] = handler.play;
+        for (size_t i = 0; i < found.size(); ++i) {
+          if (all_operations()[i].id == handler.op) found[i] = handler.run;
+        }
       }
     }
-    return by_position;
+    return found;
   }();
-  return handlers[&operation - all_operations().data()];
+  return by_position;
 }
 
 // After these the process is still sound: the bad memory is one that we will not touch again.
@@ -64,11 +69,19 @@ void judge_refusal(StepContext& context, const Refusal& refusal) {
 
 }  // namespace
 
+void require_step_handlers() {
+  for (size_t i = 0; i < handlers().size(); ++i) {
+    if (handlers()[i] == nullptr)
+      throw std::logic_error(text("`{}` has no handler", all_operations()[i].name));
+  }
+}
+
 Execution::Execution(WorkerState& on, const Program& ran, std::span<const Signature> avoided)
     : state(on), program(ran), avoided_(avoided), defined_(ran.handle_count()) {
   heap::forget_watches();
   pools::forget_watches();
   state.progress->switch_count = 0;
+  state.progress->step_log.clear();
 }
 
 bool Execution::avoids(const Blame& blame) const {
@@ -88,16 +101,16 @@ void Execution::fail(const Violation& violation, const Blame& blame, int step, i
   failure = {violation.kind, blame.signature(violation.check), violation.title, step};
   const heap::History* history = heap::history_of(violation.address);
   if (history != nullptr) {
-    failure->places.push_back({"made", history->made.step, history->made.stack.frames()});
+    failure->places.push_back({Role::made, history->made.step, history->made.stack.frames()});
   } else if (origin >= 0) {
-    failure->places.push_back({"made", origin});
+    failure->places.push_back({Role::made, origin});
   }
   if (history != nullptr && history->is_freed) {
-    failure->places.push_back({"freed", history->freed.step, history->freed.stack.frames()});
+    failure->places.push_back({Role::freed, history->freed.step, history->freed.stack.frames()});
   } else if (violation.kind == Kind::use_after_free) {
-    failure->places.push_back({"freed", step});
+    failure->places.push_back({Role::freed, step});
   }
-  state.outcome.spent = state.outcome.spent || !is_harmless(violation);
+  state.outcome.must_restart = state.outcome.must_restart || !is_harmless(violation);
 }
 
 std::shared_ptr<Handle> Execution::take(int id) {
@@ -130,7 +143,10 @@ void Execution::run_step(int index, const py::Ref& argument, Conductor* conducto
     StepContext context(*this, step, index);
     for (const int operand : step.operands) {
       const auto found = handles.find(operand);
-      if (found == handles.end()) return;
+      if (found == handles.end()) {
+        return state.progress->step_log.record(index, step, StepStatus::skipped,
+                                               "its operand was never made, or is gone");
+      }
       context.operands.push_back(found->second);
     }
     context.argument = &argument;
@@ -164,27 +180,35 @@ void Execution::run_step(int index, const py::Ref& argument, Conductor* conducto
 }
 
 void Execution::play(StepContext& context) {
-  const auto give_up = [&](const std::string& why) {
-    if (first_refusal.empty()) first_refusal = text("`{}` {}", context.step.name(), why);
+  const auto record = [&](StepStatus status, std::string_view reason = {},
+                          std::string_view exception = {}) {
+    state.progress->step_log.record(context.index, context.step, status, reason, exception);
+  };
+  const auto discard_result = [&] {
     if (context.result) context.call([&] { context.result.reset(); });
   };
+  record(StepStatus::unfinished);
   try {
     try {
-      handler_of (*context.step.operation)(context);
+      handlers()[context.step.operation - all_operations().data()](context);
+      record(StepStatus::ran);
       for (Tally* tally : context.tallies) ++tally->worked;
       note_outcome(context);
     } catch (const Refusal& refusal) {
       for (Tally* tally : context.tallies) ++tally->refused;
       note_outcome(context, refusal.message.empty() ? refusal.type : refusal.message);
       context.blame.add_trait("refused");
+      record(StepStatus::refused, refusal.message, refusal.type);
       judge_refusal(context, refusal);
-      give_up(text("was refused: {}: {}", refusal.type, refusal.message));
+      discard_result();
     }
     ++steps_checked;
   } catch (const StepContext::Skip& skip) {
-    give_up(text("was skipped: {}", skip.reason));
+    record(StepStatus::skipped, skip.reason);
+    discard_result();
   } catch (const std::bad_alloc&) {
-    give_up("was skipped: out of guarded memory");
+    record(StepStatus::skipped, "tensorsan ran out of guarded memory");
+    discard_result();
   } catch (const Violation& violation) {
     const Provenance* provenance =
         context.operands.empty() ? nullptr : &context.operand().provenance;
@@ -193,18 +217,18 @@ void Execution::play(StepContext& context) {
     fail(violation, orphaned ? *provenance->orphaned_by : context.blame, context.index);
   }
   // A starved program has run clean without starvation first, so only its starved steps count.
-  const bool counts =
-      program.is_starved() ? context.step.fail_allocation != 0 : context.step.name() != "create";
+  const bool counts = program.fails_allocations() ? context.step.fail_allocation != 0
+                                                  : !context.step.is(Op::create);
   if (counts) everything.add(context.blame);
 }
 
 void Execution::tear_down() {
-  static const Step drop(*find_operation("drop"));
+  static const Step drop(Op::drop);
   const std::scoped_lock locked(model_lock);
   *self = nullptr;
   while (!handles.empty()) {
     StepContext context(*this, drop, -1);
-    release(context, take(handles.begin()->first), "plain");
+    release(context, take(handles.begin()->first), DropMode::plain);
     audit(context);
   }
   StepContext context(*this, drop, -1);
@@ -254,14 +278,14 @@ void Execution::check_all_returned(StepContext& context) {
          everything, -1);
   }
   if (ledger::outstanding() > 0) {
-    state.outcome.spent = true;
+    state.outcome.must_restart = true;
     fail({Kind::leak, "deleter-never-called",
           "a DLPack deleter was never called, though every holder is gone"},
          everything, -1);
   }
   // The same check, so that minimising can try our own producer and blame the consumer alone.
   if (survivors > 0) {
-    state.outcome.spent = true;
+    state.outcome.must_restart = true;
     fail({Kind::leak, "deleter-never-called",
           "an array is kept from its collector, though every holder is gone"},
          everything, -1);

@@ -37,7 +37,6 @@ class Execution {
   SpinLock model_lock;
   std::map<int, std::shared_ptr<Handle>> handles;
   std::optional<Failure> failure;
-  std::string first_refusal;
   Blame everything;  // Of all steps, for failures that no one step explains.
   Blame garbage;     // Of the objects that wait for the collector.
   // Cleared when the program ends, so that callbacks which outlive it do nothing.

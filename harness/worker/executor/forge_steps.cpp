@@ -31,10 +31,8 @@ void check_device(StepContext& context, const Forgery& forgery) {
   if (!context.result->runtime->info.offers.contains("dlpack")) return;
   const auto view = context.call([&] {
     const py::Gil gil;
-    return locate_by_exports([&] {
-      return take_capsule(
-          request_capsule(context.result->held->face("dlpack"), "current", "default"));
-    });
+    return locate_by_exports(
+        [&] { return take_capsule(request_capsule(context.result->held->face("dlpack"))); });
   });
   if (view && view->count() > 0 && forgery.memory().contains({view->address, view->address + 1})) {
     misread("a tensor on another device");
@@ -78,7 +76,8 @@ std::optional<TensorView> index_last_element(StepContext& context, TensorView vi
     const ViewPlan plan = *plan_view(index.set("at", view.shape[0] - 1), view);
     context.call([&] {
       Held& held = context.result->held;
-      if (Held part = runtime.apply(held.get(), {"index", plan.arguments, &plan})) held = part;
+      if (Held part = runtime.apply(held.get(), {Op::view, "index", plan.arguments, &plan}))
+        held = part;
     });
     view = plan.elements;
   }
@@ -122,7 +121,7 @@ void check_elements(StepContext& context, const TensorView& sent, const Contents
   const bool shares = check_aliasing(made, sent, context.step);
   features::note("forge", made.runtime->info.name, shares, sent.is_compact(), sent.is_aligned());
   if (!shares) {
-    if (context.step.word("copy") == "no") {
+    if (context.step.get<Copy>() == Copy::no) {
       throw Violation{Kind::protocol, "copy-ignored", "copy=False made a copy"};
     }
     made.provenance.must_not_write = false;
@@ -159,7 +158,7 @@ void require_forgeable(const StepContext& context, const RawDescriptor& descript
   if (target.info.library.empty() && !gives_handle(descriptor)) {
     throw StepContext::Skip{"our own consumer takes only tensors that it can read"};
   }
-  if (descriptor.device != kDLCPU && context.step.word("copy") == "yes") {
+  if (descriptor.device != kDLCPU && context.step.get<Copy>() == Copy::yes) {
     throw StepContext::Skip{"a copy would rightly trust a device pointer that is a fake"};
   }
 }
@@ -183,8 +182,8 @@ void forge(StepContext& context) {
   std::erase(provenance.quirks, "legacy");
   if (descriptor.is_valid()) {
     sent.add_traits(context.blame.traits);
-    const std::string_view copy = step.word("copy");
-    if (copy != "default") context.blame.add_trait(copy == "yes" ? "copy" : "no-copy");
+    const Copy copy = step.get<Copy>();
+    if (copy != Copy::unspecified) context.blame.add_trait(copy == Copy::yes ? "copy" : "no-copy");
   }
   std::optional<Contents> contents;
   if (descriptor.dtype() != nullptr && descriptor.device == kDLCPU &&
@@ -192,11 +191,11 @@ void forge(StepContext& context) {
     contents = read_contents(sent);
   }
 
-  Step share(*find_operation("share"));
-  share.set("copy", step.word("copy"));
+  Step share(Op::share);
+  share.set(step.get<Copy>());
   Held held = context.attempt([&] {
     const py::Gil gil;
-    return target.receive(all_routes().front(), exporter_of(forgery), share);
+    return target.receive(route_of(Via::dlpack), exporter_of(forgery), share);
   });
   context.make(std::move(held), &target, std::move(provenance));
   check_accepted(context, *forgery, contents);
@@ -206,7 +205,7 @@ void forge(StepContext& context) {
 }  // namespace
 
 std::span<const StepHandler> forge_steps() {
-  static constexpr StepHandler kSteps[] = {{"forge", forge}};
+  static constexpr StepHandler kSteps[] = {{Op::forge, forge}};
   return kSteps;
 }
 

@@ -19,7 +19,7 @@ bool survives_exception(std::shared_ptr<Handle>& handle) {
 
 void drop(StepContext& context) {
   context.operands.clear();
-  release(context, context.execution.take(context.step.operands[0]), context.step.word("how"));
+  release(context, context.execution.take(context.step.operands[0]), context.step.get<DropMode>());
 }
 
 void cycle(StepContext& context) {
@@ -85,16 +85,17 @@ void tag(StepContext& context) {
 void keep(StepContext& context) {
   require_python(context);
   Handle& kept = context.operand();
-  const std::string_view by = context.step.word("by");
-  Runtime* named = context.state.find_runtime(by);
+  const Keeper by = context.step.get<Keeper>();
+  Runtime* named = context.state.find_runtime(word_of(by));
   Runtime& keeper = named != nullptr ? *named : *kept.runtime;
-  if (by != "finalizer") {
+  if (by != Keeper::finalizer) {
     context.require(keeper, "keep");
     context.accuse(keeper, "keep");
     context.add_traits_of(kept);
   }
   Held token = context.attempt([&]() -> Held {
-    if (by != "finalizer") return keeper.apply(kept.held.get(), {"keep", {by}});
+    if (by != Keeper::finalizer)
+      return keeper.apply(kept.held.get(), Request::of(context.step, {word_of(by)}));
     const py::Gil gil;
     return std::make_shared<PythonObject>(py::support("resurrect_later")(python_operand(context)));
   });
@@ -105,7 +106,8 @@ void recall(StepContext& context) {
   Handle& token = context.operand();
   if (token.runtime == nullptr) throw StepContext::Skip{"it keeps nothing"};
   context.accuse(*token.runtime, "keep");
-  Held held = context.attempt([&] { return token.runtime->apply(token.held.get(), {"recall"}); });
+  Held held = context.attempt(
+      [&] { return token.runtime->apply(token.held.get(), Request::of(context.step)); });
   Handle& made = context.make(std::move(held), token.runtime, token.provenance);
   // A finalizer's turn comes after weak references are cleared, so only the attribute must last.
   if (std::exchange(made.provenance.tagged, false)) check_tag(context, made, 0);
@@ -143,22 +145,23 @@ void raise(StepContext& context) {
 
 }  // namespace
 
-void release(StepContext& context, std::shared_ptr<Handle> handle, std::string_view how) {
+void release(StepContext& context, std::shared_ptr<Handle> handle, DropMode how) {
   context.accuse_links(*handle);
   if (context.blame.sites.empty() && handle->runtime != nullptr)
     context.accuse(*handle->runtime, "drop");
   for (const std::string_view quirk : handle->provenance.quirks) context.blame.add_trait(quirk);
-  if (how != "plain")
-    context.blame.add_trait(how == "raising" ? "exception-pending" : "without-gil");
+  if (how != DropMode::plain)
+    context.blame.add_trait(how == DropMode::raising ? "exception-pending" : "without-gil");
   const auto let_go = [&] {
     if (handle.use_count() == 1 && handle->sort == Sort::tensor) handle->held->release_natively();
     handle.reset();
   };
   const bool intact = context.call([&] {
-    if (how == "raising") return survives_exception(handle);
-    if (how == "plain") {
+    if (how == DropMode::raising) return survives_exception(handle);
+    if (how == DropMode::plain) {
       handle.reset();
-    } else if (const py::WithoutGil unlocked; how == "thread" && !context.position.conductor) {
+    } else if (const py::WithoutGil unlocked;
+               how == DropMode::thread && !context.position.conductor) {
       std::jthread(let_go).join();
     } else {
       let_go();
@@ -173,9 +176,9 @@ void release(StepContext& context, std::shared_ptr<Handle> handle, std::string_v
 
 std::span<const StepHandler> lifetime_steps() {
   static constexpr StepHandler kSteps[] = {
-      {"drop", drop},         {"cycle", cycle},       {"collect", collect},
-      {"tag", tag},           {"keep", keep},         {"recall", recall},
-      {"callback", callback}, {"finalize", finalize}, {"raise", raise}};
+      {Op::drop, drop},         {Op::cycle, cycle},       {Op::collect, collect},
+      {Op::tag, tag},           {Op::keep, keep},         {Op::recall, recall},
+      {Op::callback, callback}, {Op::finalize, finalize}, {Op::raise, raise}};
   return kSteps;
 }
 

@@ -74,7 +74,9 @@ void follow(StepContext& context, Relative& relative, const Relative& owner) {
   }
   start_shadow(handle, *relative.after);
 
-  if (!relative.contents || (is_owner && (name == "resize" || name == "replace"))) return;
+  if (!relative.contents ||
+      (is_owner && (context.step.is(Op::resize) || context.step.is(Op::replace))))
+    return;
   if (is_owner) relative.contents->shape = relative.after->shape;
   expect_contents(handle, *relative.contents, context.step);
 }
@@ -83,7 +85,7 @@ void change_owner(StepContext& context) {
   context.usable_view();
   Handle& owner = context.operand();
   // Shared memory is not rationed, and a move takes the gaps between the elements along.
-  if (context.step.name() == "move" && contains(owner.provenance.quirks, kHugeTrait)) {
+  if (context.step.is(Op::move) && contains(owner.provenance.quirks, kHugeTrait)) {
     throw StepContext::Skip{"its storage is huge"};
   }
   context.accuse(*owner.runtime, context.step.name());
@@ -95,8 +97,8 @@ void change_owner(StepContext& context) {
     relatives.push_back({handle, *handle->view(), handle->contents()});
   }
 
-  Request request = {context.step.name()};
-  if (request.name == "resize") request.arguments = {context.step.number("count")};
+  Request request = Request::of(context.step);
+  if (request.op == Op::resize) request.arguments = {context.step.number("count")};
   // A crash may be in the deleter of what the owner lets go; anything else is the owner's doing.
   const auto own_sites = context.blame.sites;
   context.accuse_links(owner);
@@ -117,11 +119,11 @@ void change_owner(StepContext& context) {
   for (Relative& relative : relatives) {
     follow(context, relative, relatives.front());
     Handle& handle = *relative.handle;
-    if (request.name == "move") handle.provenance.quirks.emplace_back("after-move");
+    if (request.op == Op::move) handle.provenance.quirks.emplace_back("after-move");
     if (relative.has_moved() || relative.after != relative.before) continue;
     // Its memory may be kept by someone else for now, and be freed only by a later drop.
     const Blame blame = blame_for_orphan(context, handle);
-    const bool stranded = relatives.front().has_moved() || request.name != "relayout";
+    const bool stranded = relatives.front().has_moved() || request.op != Op::relayout;
     if (stranded && !handle.provenance.orphaned_by) handle.provenance.orphaned_by = blame;
     if (stranded) handle.provenance.orphaned_by->add(blame);
   }
@@ -130,11 +132,11 @@ void change_owner(StepContext& context) {
 }  // namespace
 
 std::span<const StepHandler> owner_steps() {
-  static constexpr StepHandler kSteps[] = {{"resize", change_owner},
-                                           {"replace", change_owner},
-                                           {"move", change_owner},
-                                           {"relayout", change_owner},
-                                           {"close", change_owner}};
+  static constexpr StepHandler kSteps[] = {{Op::resize, change_owner},
+                                           {Op::replace, change_owner},
+                                           {Op::move, change_owner},
+                                           {Op::relayout, change_owner},
+                                           {Op::close, change_owner}};
   return kSteps;
 }
 

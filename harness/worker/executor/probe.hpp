@@ -9,9 +9,14 @@
 namespace tensorsan {
 
 inline constexpr int kLastRule = 82;
-inline constexpr const char* kPass = "pass:";
 
-// One `probe` step. A probe runs with the GIL, and returns a verdict as Outcome describes it.
+inline ProbeResult pass(std::string detail = {}) { return {RuleVerdict::pass, std::move(detail)}; }
+inline ProbeResult note(std::string remark) { return {RuleVerdict::note, std::move(remark)}; }
+inline ProbeResult not_applicable(std::string why) {
+  return {RuleVerdict::not_applicable, std::move(why)};
+}
+
+// One `probe` step. A probe runs with the GIL.
 struct Probe {
   int rule;
   Handle& subject;
@@ -35,13 +40,13 @@ std::string raised_by(Attempt attempt) {
   }
 }
 
-using ProbeFunction = std::string (*)(Probe&);
+using ProbeFunction = ProbeResult (*)(Probe&);
 // For a producer's and a consumer's use of `__dlpack_c_exchange_api__`; null for other rules.
 ProbeFunction find_exchange_api_probe(int rule);
 ProbeFunction find_exchange_table_probe(int rule);
 
 inline constexpr int kPaddedRule = 30;
 inline constexpr int kPackedRule = 47;
-std::string keeps_sub_byte_values(Probe& probe);
+ProbeResult keeps_sub_byte_values(Probe& probe);
 
 }  // namespace tensorsan

@@ -10,28 +10,26 @@
 namespace tensorsan {
 namespace {
 
-std::string note(const std::string& remark) { return "note:" + remark; }
-
 py::Ref export_with(const Probe& probe, std::string_view keyword, const py::Ref& value) {
   return py::support("export_with")(probe.face(), keyword, value);
 }
 
-std::string offers_both_methods(Probe& probe) {
+ProbeResult offers_both_methods(Probe& probe) {
   const py::Ref face = probe.face();
   if (face.has("__dlpack__") != face.has("__dlpack_device__")) {
     probe.fail("its arrays have only one of __dlpack__ and __dlpack_device__");
   }
-  return face.has("__dlpack__") ? kPass : "n/a:its arrays are not exported";
+  return face.has("__dlpack__") ? pass() : not_applicable("its arrays are not exported");
 }
 
-std::string takes_keywords(Probe& probe) {
+ProbeResult takes_keywords(Probe& probe) {
   std::vector<std::string_view> lacking;
   for (const std::string_view keyword : {"stream", "max_version", "dl_device", "copy"}) {
     if (raised_by([&] { export_with(probe, keyword, py::none()); }) == "TypeError") {
       lacking.push_back(keyword);
     }
   }
-  return lacking.empty() ? kPass : note("__dlpack__ lacks " + join(lacking, ", "));
+  return lacking.empty() ? pass() : note("__dlpack__ lacks " + join(lacking, ", "));
 }
 
 // A name that was built on the heap or the stack is gone by the time the capsule is read.
@@ -45,14 +43,14 @@ void require_static_name(const Probe& probe, const py::Ref& capsule) {
   }
 }
 
-std::string names_last(Probe& probe) {
-  require_static_name(probe, request_capsule(probe.face(), "current", "default"));
-  return kPass;
+ProbeResult names_last(Probe& probe) {
+  require_static_name(probe, request_capsule(probe.face()));
+  return pass();
 }
 
-std::string renames(Probe& probe) {
-  for (const std::string_view version : {"current", "legacy"}) {
-    const py::Ref capsule = request_capsule(probe.face(), version, "default");
+ProbeResult renames(Probe& probe) {
+  for (const MaxVersion version : {MaxVersion::current, MaxVersion::legacy}) {
+    const py::Ref capsule = request_capsule(probe.face(), version);
     const std::string expected = text("used_{}", PyCapsule_GetName(capsule.get()));
     Held imported;
     if (!raised_by([&] {
@@ -67,14 +65,15 @@ std::string renames(Probe& probe) {
       return note("leaves an imported capsule to its own destructor");
     probe.fail(text("an imported capsule is named {}, not {}", printable(name, 40), expected));
   }
-  return kPass;
+  return pass();
 }
 
-std::string gives_versions(Probe& probe) {
-  const py::Ref capsule = request_capsule(probe.face(), "current", "default");
+ProbeResult gives_versions(Probe& probe) {
+  const py::Ref capsule = request_capsule(probe.face());
   const ManagedTensor managed = *peek_capsule(capsule.get());
   if (!managed.is_versioned)
-    return probe.rule == 20 ? "n/a:no versioned capsules" : note("gives only legacy capsules");
+    return probe.rule == 20 ? not_applicable("no versioned capsules")
+                            : note("gives only legacy capsules");
   const DLPackVersion version = managed.versioned().version;
   if (version.major != DLPACK_MAJOR_VERSION) {
     probe.fail(text("asked for version 1, it wrote {}.{}", version.major, version.minor));
@@ -86,39 +85,39 @@ std::string gives_versions(Probe& probe) {
   if (answer && answer->is_versioned && answer->versioned().version.major == kNoSuchMajor) {
     probe.fail("it writes the version that was asked for, not its own");
   }
-  return text("{}version {}.{}", kPass, version.major, version.minor);
+  return pass(text("version {}.{}", version.major, version.minor));
 }
 
-std::string keeps_flags_clear(Probe& probe) {
-  const py::Ref capsule = request_capsule(probe.face(), "current", "default");
+ProbeResult keeps_flags_clear(Probe& probe) {
+  const py::Ref capsule = request_capsule(probe.face());
   const ManagedTensor managed = *peek_capsule(capsule.get());
-  if (!managed.is_versioned) return "n/a:no versioned capsules";
+  if (!managed.is_versioned) return not_applicable("no versioned capsules");
   // Garbage in the unassigned bits is a field that was never set, and the others are as random.
   if (managed.flags() > 7) probe.fail("an export has unassigned flag bits set");
-  return managed.flags() <= 1 ? kPass : note(text("a plain export has flags {}", managed.flags()));
+  return managed.flags() <= 1 ? pass() : note(text("a plain export has flags {}", managed.flags()));
 }
 
-std::string flags_copies(Probe& probe) {
-  const py::Ref one = request_capsule(probe.face(), "current", "default");
-  const py::Ref other = request_capsule(probe.face(), "current", "default");
+ProbeResult flags_copies(Probe& probe) {
+  const py::Ref one = request_capsule(probe.face());
+  const py::Ref other = request_capsule(probe.face());
   const ManagedTensor first = *peek_capsule(one.get());
   const bool shares = ExportReader(first).view() == ExportReader(*peek_capsule(other.get())).view();
   if (first.is_versioned && shares == ((first.flags() & DLPACK_FLAG_BITMASK_IS_COPIED) != 0)) {
     probe.fail(shares ? "two exports share memory, yet say that they are copies"
                       : "each export is a new copy, but its is-copied flag is clear");
   }
-  return kPass;
+  return pass();
 }
 
-std::string aligns_data(Probe& probe) {
-  const py::Ref capsule = request_capsule(probe.face(), "current", "default");
+ProbeResult aligns_data(Probe& probe) {
+  const py::Ref capsule = request_capsule(probe.face());
   const DLTensor& tensor = peek_capsule(capsule.get())->tensor();
-  if (probe.rule == 38) return tensor.data == nullptr ? kPass : note("an empty tensor has data");
-  return uintptr_t(tensor.data) % 256 == 0 ? kPass : note("data is not 256-byte aligned");
+  if (probe.rule == 38) return tensor.data == nullptr ? pass() : note("an empty tensor has data");
+  return uintptr_t(tensor.data) % 256 == 0 ? pass() : note("data is not 256-byte aligned");
 }
 
-std::string reports_device(Probe& probe) {
-  const py::Ref capsule = request_capsule(probe.face(), "current", "default");
+ProbeResult reports_device(Probe& probe) {
+  const py::Ref capsule = request_capsule(probe.face());
   const DLDevice device = peek_capsule(capsule.get())->tensor().device;
   if (device.device_type != kDLCPU || device.device_id != 0) {
     probe.fail(text("CPU memory is exported as device ({}, {})", int(device.device_type),
@@ -128,27 +127,27 @@ std::string reports_device(Probe& probe) {
   if (told.size() != 2 || told[0].integer() != kDLCPU || told[1].integer() != 0) {
     probe.fail("__dlpack_device__ does not match the capsule");
   }
-  return kPass;
+  return pass();
 }
 
-std::string serves_devices(Probe& probe) {
+ProbeResult serves_devices(Probe& probe) {
   const int64_t type = probe.rule == 53 ? kDLCPU : kForeignDevice;
   py::Ref capsule;
   const std::string error =
       raised_by([&] { capsule = export_with(probe, "dl_device", py::wrap(Shape{type, 0})); });
-  if (error == "TypeError") return "n/a:__dlpack__ has no dl_device";
-  if (type == kDLCPU) return error.empty() ? kPass : note("dl_device=(1, 0) raises " + error);
+  if (error == "TypeError") return not_applicable("__dlpack__ has no dl_device");
+  if (type == kDLCPU) return error.empty() ? pass() : note("dl_device=(1, 0) raises " + error);
   if (error.empty()) probe.fail("dl_device names a device that it lacks, yet it gives a capsule");
-  return error == "BufferError" ? kPass : note("raises " + error + ", not BufferError");
+  return error == "BufferError" ? pass() : note("raises " + error + ", not BufferError");
 }
 
-std::string refuses_streams(Probe& probe) {
+ProbeResult refuses_streams(Probe& probe) {
   const bool refused =
       !raised_by([&] { export_with(probe, "stream", py::wrap(int64_t{7})); }).empty();
-  return refused ? kPass : note("accepts a stream for CPU memory");
+  return refused ? pass() : note("accepts a stream for CPU memory");
 }
 
-std::string sends_no_stream(Probe& probe) {
+ProbeResult sends_no_stream(Probe& probe) {
   const py::Ref spy = py::support("Spy")(probe.face(), py::none());
   probe.import(spy);
   const py::Ref keywords = spy.attribute("keywords");
@@ -156,44 +155,46 @@ std::string sends_no_stream(Probe& probe) {
     return !keywords.attribute("get")(name).is_none();
   };
   if (probe.rule == 17)
-    return passed("max_version") ? kPass : note("asks only for legacy capsules");
-  return passed("stream") ? note("passes a stream for CPU memory") : kPass;
+    return passed("max_version") ? pass() : note("asks only for legacy capsules");
+  return passed("stream") ? note("passes a stream for CPU memory") : pass();
 }
 
-std::string imports_to_cpu(Probe& probe) {
+ProbeResult imports_to_cpu(Probe& probe) {
   Runtime& tested = probe.tested;
-  if (!tested.info.can("import_beside")) return "n/a:its adapter cannot name a device";
+  if (!tested.info.can("import_beside")) return not_applicable("its adapter cannot name a device");
   const Held on_cpu = probe.import(probe.face());
   Held fetched;
   const auto fetch = [&](const py::Ref& producer) {
     PythonObject source(producer);
-    return raised_by(
-        [&] { fetched = tested.apply(on_cpu.get(), {"import_beside", {}, nullptr, &source}); });
+    return raised_by([&] {
+      fetched = tested.apply(on_cpu.get(), {Op::probe, "import_beside", {}, nullptr, &source});
+    });
   };
-  if (!fetch(probe.face()).empty()) return "n/a:from_dlpack does not take its arrays' device";
+  if (!fetch(probe.face()).empty())
+    return not_applicable("from_dlpack does not take its arrays' device");
   const std::string error =
       fetch(py::support("RemoteExporter")(probe.face(), int64_t{kForeignDevice}));
   if (!error.empty()) return note("raises " + error + ", though the producer offers a CPU copy");
   const auto view = fetched ? fetched->describe() : std::nullopt;
   const auto sent = probe.subject.contents();
-  if (!view || !sent) return kPass;
+  if (!view || !sent) return pass();
   if (Region(view->span()).condition() != Condition::live ||
       difference(read_contents(*view).values, sent->values)) {
     probe.fail("a tensor that it fetched to the CPU has lost its values");
   }
-  return kPass;
+  return pass();
 }
 
-std::string lets_exceptions_through(Probe& probe) {
+ProbeResult lets_exceptions_through(Probe& probe) {
   const py::Ref spy = py::support("Spy")(probe.face(), py::Ref::borrow(PyExc_ZeroDivisionError));
   const std::string error = raised_by([&] { probe.import(spy); });
   if (error != "ZeroDivisionError") {
     probe.fail(text("an exception from __dlpack__ became {}", error.empty() ? "a success" : error));
   }
-  return kPass;
+  return pass();
 }
 
-std::string refuses_strangers(Probe& probe) {
+ProbeResult refuses_strangers(Probe& probe) {
   // A __dlpack__ that returns no capsule at all must be refused as well.
   if (raised_by([&] {
         probe.import(py::support("CapsuleExporter")(py::wrap(int64_t{1})));
@@ -202,12 +203,12 @@ std::string refuses_strangers(Probe& probe) {
   }
   const std::string error = raised_by([&] { probe.import(py::none()); });
   if (error.empty()) probe.fail("None was imported");
-  return error == "AttributeError" ? kPass : note("raises " + error + ", not AttributeError");
+  return error == "AttributeError" ? pass() : note("raises " + error + ", not AttributeError");
 }
 
 struct ProbeRow {
   int rule;
-  std::string (*run)(Probe&);
+  ProbeResult (*run)(Probe&);
 };
 constexpr ProbeRow kExportProbes[] = {
     {1, offers_both_methods}, {2, takes_keywords},     {7, names_last},      {19, gives_versions},
@@ -243,11 +244,11 @@ void probe(StepContext& context) {
   if (run == nullptr) throw StepContext::Skip{"the rule has no probe"};
   context.accuse(tested, exports ? "export" : "import", row != rows.end() ? "dlpack" : "c-api");
   Probe asked = {rule, subject, tested, context.state};
-  const std::string verdict = context.attempt([&] {
+  ProbeResult result = context.attempt([&] {
     const py::Gil gil;
     return run(asked);
   });
-  context.state.outcome.verdict = verdict;
+  context.state.outcome.probe = std::move(result);
 }
 
 }  // namespace
@@ -263,12 +264,12 @@ void Probe::fail(const std::string& what) const {
 }
 
 Held Probe::import(const py::Ref& source) const {
-  static const Step plain(*find_operation("share"));
-  return tested.receive(all_routes().front(), source, plain);
+  static const Step plain(Op::share);
+  return tested.receive(route_of(Via::dlpack), source, plain);
 }
 
 std::span<const StepHandler> probe_steps() {
-  static constexpr StepHandler kSteps[] = {{"probe", probe}};
+  static constexpr StepHandler kSteps[] = {{Op::probe, probe}};
   return kSteps;
 }
 

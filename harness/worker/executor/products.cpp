@@ -95,11 +95,9 @@ Steering steer(std::span<const Signature> avoided) {
 void multiply(StepContext& context) {
   ProductOutcome outcome =
       run_product(context.state, context.step, context.index, context.execution.avoided());
-  if (!outcome.refusal.empty()) {
-    if (context.execution.first_refusal.empty())
-      context.execution.first_refusal = "`multiply` did not run: " + outcome.refusal;
-    throw StepContext::Skip{};
-  }
+  // The reason quotes the back end, and must outlast this function.
+  static std::string reason;
+  if (!outcome.refusal.empty()) throw StepContext::Skip{reason = outcome.refusal};
   context.blame.add_site(context.state.lasting(site));
   context.execution.failure = std::move(outcome.failure);
 }
@@ -152,7 +150,7 @@ void die_if_operand_fault(uintptr_t address, const void* context) {
 }
 
 std::span<const StepHandler> product_steps() {
-  static constexpr StepHandler kSteps[] = {{"multiply", multiply}};
+  static constexpr StepHandler kSteps[] = {{Op::multiply, multiply}};
   return kSteps;
 }
 

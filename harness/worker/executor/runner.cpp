@@ -23,11 +23,11 @@ bool heap_count_is_exact(const Program& program) {
   // The driver has threads and queues of its own.
   if (uses_device(program)) return false;
   const auto leaves_thread_busy = [](const Step& step) {
-    return step.name() == "backward" && step.is_on("device");
+    return step.is(Op::backward) && step.is_on("device");
   };
   if (std::ranges::any_of(program.steps, leaves_thread_busy)) return false;
   const auto starts_thread = [](const Step& step) {
-    return step.collect_at > 0 || (step.name() == "drop" && step.word("how") == "thread");
+    return step.collect_at > 0 || (step.is(Op::drop) && step.get<DropMode>() == DropMode::thread);
   };
   return sanitizer::active() != Sanitizer::thread ||
          std::ranges::none_of(program.steps, starts_thread);
@@ -73,13 +73,9 @@ class Runner {
     }
     if (counted) state_.progress->steps += execution.steps_checked;
     // Dropping objects that are known to be corrupt would only hide the cause behind a crash.
-    if (state_.outcome.spent && execution.failure) report_and_stop(execution);
+    if (state_.outcome.must_restart && execution.failure) report_and_stop(execution);
     execution.tear_down();
     state_.outcome.failure = execution.failure;
-    if (execution.first_refusal.size() < refusal_.size()) {
-      refusal_.fill(0);
-      std::ranges::copy(execution.first_refusal, refusal_.begin());
-    }
     if (names_the_leak_) everything_ = execution.everything;
   }
 
@@ -114,7 +110,7 @@ class Runner {
         total[i] += end[i] - std::exchange(start[i], end[i]);
       return total;
     };
-    const bool is_starved = program_.is_starved();
+    const bool is_starved = program_.fails_allocations();
     const auto drift =
         find_steady_drift(before, after, rerun, is_starved ? kStarvedRuns : kConvincingRuns);
     // A starved program has just run unstarved, which filled the caches.
@@ -122,14 +118,14 @@ class Runner {
                             (with_history || !state_.progress->has_shown_leak);
     if (is_doubted) is_first = true;
     const bool was_cache = is_doubted && !outlasts_caches(drift->counter, rerun);
-    state_.outcome.refusal = refusal_.data();
     if (!drift || was_cache || failed() || (drift->counter == 0 && drift->per_run < 0)) return;
     const auto origin = with_history && drift->counter == 0 ? find_leaked_block() : std::nullopt;
     names_the_leak_ = true;
     run_once(std::nullopt, false);
-    state_.outcome.spent = true;
+    state_.outcome.must_restart = true;
     state_.outcome.failure = describe(*drift);
-    if (origin) state_.outcome.failure->places = {{"made", origin->step, origin->stack.frames()}};
+    if (origin)
+      state_.outcome.failure->places = {{Role::made, origin->step, origin->stack.frames()}};
   }
 
   // Where a block was made that outlives its own run and the next.
@@ -164,7 +160,6 @@ class Runner {
   std::span<const Signature> avoided_;
   const bool counts_heap_ = heap_count_is_exact(program_);
   int points_ = 0;
-  std::array<char, 512> refusal_{};  // Not on the heap, which is being measured.
   bool names_the_leak_ = false;
   Blame everything_;
 };
@@ -173,7 +168,7 @@ class Runner {
 
 void run_program(WorkerState& state, const Program& program, std::span<const Signature> avoided,
                  bool with_history) {
-  if (program.is_starved()) {
+  if (program.fails_allocations()) {
     Program fed = program;
     for (Step& step : fed.steps) step.fail_allocation = 0;
     Runner(state, fed, avoided).run(with_history);

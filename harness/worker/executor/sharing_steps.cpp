@@ -26,7 +26,7 @@ class Capsule : public PythonObject {
 struct Exchange {
   std::optional<TensorView> elements;
   std::optional<Contents> contents;
-  std::string_view copy = "default";
+  Copy copy = Copy::unspecified;
   bool by_dlpack = true;
   bool versioned = false;  // Known to have been able to say "writable".
 };
@@ -37,9 +37,9 @@ Exchange exchange_of(const Handle& source) {
 }
 
 void add_option_traits(StepContext& context) {
-  const std::string_view copy = context.step.word("copy");
-  if (copy != "default") context.blame.add_trait(copy == "yes" ? "copy" : "no-copy");
-  if (context.step.word("version") != "current") context.blame.add_trait("legacy");
+  const Copy copy = context.step.get<Copy>();
+  if (copy != Copy::unspecified) context.blame.add_trait(copy == Copy::yes ? "copy" : "no-copy");
+  if (context.step.get<MaxVersion>() != MaxVersion::current) context.blame.add_trait("legacy");
 }
 
 void check_access(StepContext& context, const Exchange& sent) {
@@ -80,11 +80,11 @@ bool check_arrival(StepContext& context, const Exchange& sent) {
   }
   if (!sent.elements || made.view() == nullptr || sent.elements->count() == 0) return true;
   if (!check_aliasing(made, *sent.elements, context.step)) {
-    if (sent.copy == "no") breach("copy-ignored", "copy=False made a copy");
+    if (sent.copy == Copy::no) breach("copy-ignored", "copy=False made a copy");
     made.provenance.must_not_write = false;
     return false;
   }
-  if (sent.copy == "yes")
+  if (sent.copy == Copy::yes)
     breach("copy-ignored", "copy=True shares the memory instead of copying it");
   check_access(context, sent);
   return true;
@@ -123,19 +123,20 @@ void share(StepContext& context) {
   const Step& step = context.step;
   Handle& source = context.operand();
   Runtime& target = context.named_runtime();
-  const Route& route = all_routes()[step.number("via")];
+  const Route& route = route_of(step.get<Via>());
   context.require(target, route.entry);
   if (!source.runtime->info.offers.contains(route.offer)) throw StepContext::Skip{"no such route"};
 
   Exchange sent = exchange_of(source);
-  sent.by_dlpack = route.name == "dlpack";
+  sent.by_dlpack = route.via == Via::dlpack;
   const bool holds_pointers = sent.elements && sent.elements->dtype->encoding == Encoding::pointer;
   if (!sent.by_dlpack && (source.unreadable || holds_pointers))
     throw StepContext::Skip{"no such route"};
-  const bool as_bytes = route.name == "buffer" && step.word("request") == "simple" &&
+  const bool as_bytes = route.via == Via::buffer &&
+                        step.get<BufferRequest>() == BufferRequest::simple &&
                         target.info.can("choose_request");
   if (as_bytes && !sent.elements) sent.contents.reset();
-  if (route.name == "frombuffer" || (as_bytes && sent.elements && sent.elements->is_compact())) {
+  if (route.via == Via::frombuffer || (as_bytes && sent.elements && sent.elements->is_compact())) {
     if (!sent.elements) throw StepContext::Skip{"its memory cannot be seen"};
     const bool read_only = sent.elements->read_only;
     sent.elements = as_bytes ? bytes_as(*sent.elements, *find_dtype("uint8"), 0)
@@ -151,7 +152,7 @@ void share(StepContext& context) {
       *source.runtime, context.state.trait("to", target.info.name), route.name));
   context.add_traits_of(source);
   if (sent.by_dlpack) {
-    sent.copy = step.word("copy");
+    sent.copy = step.get<Copy>();
     add_option_traits(context);
   }
   context.must_work = sent.by_dlpack && source.runtime->is_dependable && target.is_dependable &&
@@ -182,7 +183,7 @@ void export_capsule(StepContext& context) {
   if (!runtime.info.offers.contains("dlpack") || source.unreadable)
     throw StepContext::Skip{"no such route"};
   Exchange sent = exchange_of(source);
-  sent.copy = context.step.word("copy");
+  sent.copy = context.step.get<Copy>();
   context.accuse(runtime, "export", "dlpack");
   context.add_traits_of(source);
   add_option_traits(context);
@@ -191,7 +192,7 @@ void export_capsule(StepContext& context) {
   const auto capsule = context.attempt([&] {
     const py::Gil gil;
     auto made = std::make_shared<Capsule>(request_capsule(
-        source.held->face("dlpack"), context.step.word("version"), sent.copy, names_device));
+        source.held->face("dlpack"), context.step.get<MaxVersion>(), sent.copy, names_device));
     const ManagedTensor managed = *peek_capsule(made->python());
     made->reader.emplace(managed);
     made->is_versioned = managed.is_versioned;
@@ -235,7 +236,7 @@ void import_capsule(StepContext& context) {
     Held received;
     try {
       const py::Ref bare = capsule.face({});
-      received = target.receive(all_routes().front(),
+      received = target.receive(route_of(Via::dlpack),
                                 target.takes_capsules ? bare : py::support("CapsuleExporter")(bare),
                                 context.step);
     } catch (const Refusal& refused) {
@@ -265,8 +266,9 @@ void import_capsule(StepContext& context) {
 }  // namespace
 
 std::span<const StepHandler> sharing_steps() {
-  static constexpr StepHandler kSteps[] = {
-      {"share", share}, {"export", export_capsule}, {"import", import_capsule}};
+  static constexpr StepHandler kSteps[] = {{Op::share, share},
+                                           {Op::export_capsule, export_capsule},
+                                           {Op::import_capsule, import_capsule}};
   return kSteps;
 }
 

@@ -8,8 +8,8 @@
 namespace tensorsan {
 
 struct StepHandler {
-  std::string_view operation;
-  void (*play)(StepContext&);
+  Op op;
+  void (*run)(StepContext&);
 };
 
 std::span<const StepHandler> tensor_steps();
@@ -24,11 +24,14 @@ std::span<const StepHandler> probe_steps();
 std::span<const StepHandler> product_steps();
 std::span<const StepHandler> collector_steps();
 
+// Throws std::logic_error if an operation has no handler.
+void require_step_handlers();
+
 // Collects until nothing more dies, and returns how many of the program's arrays survive.
 // Unless `thorough`, it stops as soon as those and our own exports are gone.
 size_t collect_remains(StepContext& context, Collector& collector, bool thorough);
 
-// Lets go of a handle that has been taken out of the model; `how` is a word of the `drop` step.
-void release(StepContext& context, std::shared_ptr<Handle> handle, std::string_view how);
+// Lets go of a handle that has been taken out of the model.
+void release(StepContext& context, std::shared_ptr<Handle> handle, DropMode how);
 
 }  // namespace tensorsan

@@ -13,7 +13,7 @@ using Codes = std::array<int, 4>;
 constexpr Codes kSent = {1, 2, 3, 4};
 
 std::shared_ptr<const Forgery> forge_fp4(bool padded) {
-  Step step(*find_operation("forge"));
+  Step step(Op::forge);
   step.set("code", int64_t{kDLFloat4_e2m1fn}).set("bits", int64_t{4});
   step.set("padded", padded ? "yes" : "no");
   step.shape = {kSent.size()};
@@ -51,8 +51,9 @@ std::optional<Codes> codes_in(const Probe& probe, const ManagedTensor& managed) 
 bool check_exports(const Probe& probe, Object& imported, std::string_view layout) {
   if (!probe.tested.info.offers.contains("dlpack")) return false;
   bool has_judged = false;
-  for (const auto& [version, copy] :
-       {std::pair{"current", "default"}, {"current", "yes"}, {"legacy", "default"}}) {
+  for (const auto& [version, copy] : {std::pair{MaxVersion::current, Copy::unspecified},
+                                      {MaxVersion::current, Copy::yes},
+                                      {MaxVersion::legacy, Copy::unspecified}}) {
     py::Ref capsule;
     if (!raised_by([&] {
            capsule = request_capsule(imported.face("dlpack"), version, copy);
@@ -83,16 +84,18 @@ bool check_reading(const Probe& probe, Object& imported, std::string_view layout
 
 }  // namespace
 
-std::string keeps_sub_byte_values(Probe& probe) {
+ProbeResult keeps_sub_byte_values(Probe& probe) {
   const bool padded = probe.rule == kPaddedRule;
   const std::string_view layout = padded ? "padded" : "packed";
   Held imported;
   if (!raised_by([&] { imported = probe.import(exporter_of(forge_fp4(padded))); }).empty()) {
-    return text("n/a:it does not import {} FP4", layout);
+    return not_applicable(text("it does not import {} FP4", layout));
   }
   const bool was_exported = check_exports(probe, *imported, layout);
   const bool was_read = check_reading(probe, *imported, layout);
-  return was_exported || was_read ? kPass : "n/a:it neither reads nor exports single FP4 elements";
+  return was_exported || was_read
+             ? pass()
+             : not_applicable("it neither reads nor exports single FP4 elements");
 }
 
 }  // namespace tensorsan

@@ -43,7 +43,7 @@ void view(StepContext& context) {
   const TensorView source = context.usable_view();
   const auto plan = plan_view(context.step, source);
   if (!plan) throw StepContext::Skip{"it does not apply to this tensor"};
-  Handle& made = derive(context, "view", {context.step.name(), plan->arguments, &*plan});
+  Handle& made = derive(context, "view", {Op::view, context.step.name(), plan->arguments, &*plan});
   Contents expected = read_contents(plan->elements);
   expected.shape = plan->shape;
   expect_contents(made, expected, context.step);
@@ -61,7 +61,7 @@ void view(StepContext& context) {
 void craft(StepContext& context) {
   context.usable_view();
   const Quirk& quirk = all_quirks()[context.step.number("quirk")];
-  Handle& made = derive(context, "view", {"craft", {quirk.name}});
+  Handle& made = derive(context, "view", Request::of(context.step, {quirk.name}));
   made.provenance.quirks.push_back(quirk.name);
   made.unreadable = quirk.unreadable;
 }
@@ -78,7 +78,7 @@ void run_kernel(StepContext& context, const Request& request, const Contents& ex
 }
 
 void copy(StepContext& context) {
-  run_kernel(context, {"copy"}, read_contents(context.usable_view()));
+  run_kernel(context, Request::of(context.step), read_contents(context.usable_view()));
 }
 
 void convert(StepContext& context) {
@@ -87,20 +87,22 @@ void convert(StepContext& context) {
   if (!contains(context.operand().runtime->info.dtypes, &dtype))
     throw StepContext::Skip{"no such type"};
   if (!source.dtype->is_number()) context.blame.add_trait("opaque-type");
-  run_kernel(context, {"convert", {dtype.name}}, converted(read_contents(source), dtype));
+  run_kernel(context, Request::of(context.step, {dtype.name}),
+             converted(read_contents(source), dtype));
 }
 
 void compute(StepContext& context) {
   const Contents source = read_contents(context.usable_view());
   if (!source.dtype->is_number()) throw StepContext::Skip{"its elements are not numbers"};
-  const std::string_view kernel = context.step.word("kernel");
-  run_kernel(context, {"compute", {kernel}}, kernel == "sum" ? summed(source) : doubled(source));
+  const auto kernel = context.step.get<Computation>();
+  run_kernel(context, Request::of(context.step, {word_of(kernel)}),
+             kernel == Computation::sum ? summed(source) : doubled(source));
 }
 
 void read(StepContext& context) {
   Handle& source = context.operand();
   Runtime& runtime = *source.runtime;
-  const bool as_text = context.step.word("as") == "text";
+  const bool as_text = context.step.get<ReadAs>() == ReadAs::text;
   context.require(runtime, as_text ? "show" : "read");
   const auto expected = source.contents();
   if (source.unreadable || (!as_text && expected && !expected->dtype->is_number())) {
@@ -108,7 +110,8 @@ void read(StepContext& context) {
   }
   context.accuse(runtime, "kernel");
   context.add_traits_of(source);
-  if (as_text) return context.attempt([&] { runtime.apply(source.held.get(), {"show"}); });
+  if (as_text)
+    return context.attempt([&] { runtime.apply(source.held.get(), {Op::read, "show"}); });
   const auto values = context.attempt([&] { return runtime.read(*source.held); });
   if (const auto what = expected ? difference(values, expected->values) : std::nullopt) {
     throw Violation{Kind::wrong_value, "wrong-values",
@@ -135,11 +138,12 @@ void write(StepContext& context) {
     throw StepContext::Skip{"its memory is read-only"};
   context.accuse(*target.runtime, "kernel");
   context.add_traits_of(target);
-  const int64_t last_only = context.step.word("to") == "last";
+  const int64_t last_only = context.step.get<WriteTo>() == WriteTo::last;
   const Number value = small_value(*view.dtype, context.step.number("value"));
   context.attempt([&] {
     const Pause audits(context.execution);
-    target.runtime->apply(target.held.get(), {"write", {last_only, int64_t(value.real())}});
+    target.runtime->apply(target.held.get(),
+                          {Op::write, "write", {last_only, int64_t(value.real())}});
   });
   if (view.read_only) {
     throw Violation{Kind::protocol, "read-only-lost", "a read-only tensor accepted a write"};
@@ -168,11 +172,8 @@ void write(StepContext& context) {
 
 std::span<const StepHandler> tensor_steps() {
   static constexpr StepHandler kSteps[] = {
-      {"create", create},  {"slice", view},     {"index", view},      {"flip", view},
-      {"transpose", view}, {"broadcast", view}, {"reshape", view},    {"reinterpret", view},
-      {"conjugate", view}, {"negate", view},    {"imag", view},       {"readonly", view},
-      {"craft", craft},    {"copy", copy},      {"convert", convert}, {"compute", compute},
-      {"read", read},      {"write", write}};
+      {Op::create, create},   {Op::view, view},       {Op::craft, craft}, {Op::copy, copy},
+      {Op::convert, convert}, {Op::compute, compute}, {Op::read, read},   {Op::write, write}};
   return kSteps;
 }
 

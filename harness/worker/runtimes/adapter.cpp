@@ -74,17 +74,17 @@ class AdapterRuntime : public Runtime {
   }
 
   Held receive(const Route& route, const py::Ref& source, const Step& step) override {
-    if (route.name == "frombuffer") {
+    if (route.via == Via::frombuffer) {
       return hold(call(route.entry, source, step.dtype().name, step.number("offset")));
     }
-    if (route.name != "dlpack") return hold(call(route.entry, source));
-    const std::string_view copy = step.name() == "share" ? step.word("copy") : "default";
+    if (route.via != Via::dlpack) return hold(call(route.entry, source));
+    const Copy copy = step.is(Op::share) ? step.get<Copy>() : Copy::unspecified;
     return hold(call(route.entry, source, py::tristate(copy)));
   }
 
   Held apply(Object* subject, const Request& request) override {
     const py::Gil gil;
-    const bool resizing = request.name == "resize";
+    const bool resizing = request.op == Op::resize;
     const int64_t others = resizing ? py::reference_count(subject->python()) - 1 : 0;
     std::vector<py::Ref> arguments;
     arguments.reserve(request.arguments.size() + 3);
@@ -122,10 +122,9 @@ class AdapterRuntime : public Runtime {
       if (info.can("describe")) return view_of(runtime_.call("describe", object_));
       if (!info.offers.contains("dlpack")) {
         if (!info.offers.contains("buffer")) return std::nullopt;
-        return TakenBuffer(face("buffer"), "full").view();
+        return TakenBuffer(face("buffer"), BufferRequest::full).view();
       }
-      return locate_by_exports(
-          [&] { return take_capsule(request_capsule(face("dlpack"), "current", "default")); });
+      return locate_by_exports([&] { return take_capsule(request_capsule(face("dlpack"))); });
     }
 
     py::Ref face(std::string_view offer) override {

@@ -122,13 +122,13 @@ class NativeRuntime : public Runtime {
   Held receive(const Route& route, const py::Ref& source, const Step& step) override {
     auto storage = std::make_shared<Storage>();
     std::optional<TensorView> view;
-    if (route.offer == "buffer") {
-      view = storage->buffer.emplace(source, step.word("request")).view();
-    } else if (step.name() == "import") {
+    if (route.via == Via::buffer) {
+      view = storage->buffer.emplace(source, step.get<BufferRequest>()).view();
+    } else if (step.is(Op::import_capsule)) {
       view = storage->imported.emplace(take_capsule(source)).reader.view();
     } else {
       const py::Ref capsule =
-          py::support("export")(source, step.word("version"), py::tristate(step.word("copy")));
+          py::support("export")(source, step.word("version"), py::tristate(step.get<Copy>()));
       view = storage->imported.emplace(take_capsule(capsule)).reader.view();
     }
     if (!view) throw Refusal{"BufferError", "unknown version, device or type"};
@@ -138,12 +138,12 @@ class NativeRuntime : public Runtime {
   Held apply(Object* subject, const Request& request) override {
     NativeTensor tensor = static_cast<NativeObject*>(subject)->tensor;
     const auto& arguments = request.arguments;
-    if (request.name == "write") {
+    if (request.op == Op::write) {
       write(tensor.view, std::get<int64_t>(arguments[0]) != 0, std::get<int64_t>(arguments[1]));
       return nullptr;
     }
-    if (request.name == "copy") return hold(compact_copy(tensor.view, tensor.view.shape));
-    if (request.name == "craft") {
+    if (request.op == Op::copy) return hold(compact_copy(tensor.view, tensor.view.shape));
+    if (request.op == Op::craft) {
       tensor.quirks.push_back(std::get<std::string_view>(arguments[0]));
     } else if (const ViewPlan& plan = *request.plan; plan.shape == plan.elements.shape) {
       tensor.view = plan.elements;

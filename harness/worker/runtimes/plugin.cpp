@@ -68,7 +68,7 @@ class PluginRuntime : public Runtime {
   }
 
   Held receive(const Route&, const py::Ref& source, const Step& step) override {
-    const std::string_view copy = step.name() == "share" ? step.word("copy") : "default";
+    const Copy copy = step.is(Op::share) ? step.get<Copy>() : Copy::unspecified;
     const py::Ref capsule = py::support("export")(source, "current", py::tristate(copy));
     const auto offered = peek_capsule(capsule.get());
     if (!offered || !offered->is_versioned) throw Refusal{"BufferError", "not a versioned export"};

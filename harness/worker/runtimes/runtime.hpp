@@ -30,10 +30,16 @@ using Held = std::shared_ptr<Object>;
 
 // An operation inside one runtime.
 struct Request {
-  std::string_view name;
+  Op op;
+  std::string_view name;  // The adapter's method.
   std::vector<Argument> arguments = {};
   const ViewPlan* plan = nullptr;  // For views.
   Object* other = nullptr;         // A second operand, passed before the arguments.
+
+  // For the method that has the name of the step's operation.
+  static Request of(const Step& step, std::vector<Argument> arguments = {}) {
+    return {step.op(), step.name(), std::move(arguments)};
+  }
 };
 
 // One library's side of every operation. Methods throw Refusal when the library declines.

@@ -22,6 +22,7 @@
 #include "worker/executor/hooks.hpp"
 #include "worker/executor/julia_calls.hpp"
 #include "worker/executor/runner.hpp"
+#include "worker/executor/steps.hpp"
 #include "worker/memory/heap.hpp"
 #include "worker/memory/sanitizer.hpp"
 #include "worker/oracles/violation.hpp"
@@ -64,6 +65,7 @@ void load_julia(const py::Ref& wanted, const py::Ref& with_line, Hello& hello) {
 // `loader.load` returns adapters, paths of C libraries and at most one Julia, each with the `with`
 // line that named it.
 void load_runtimes(const py::Ref& loader, Hello& hello) {
+  require_step_handlers();
   load_backends(state, loader, hello);
   state.runtimes.push_back(make_native_runtime());
   std::vector<py::Ref> julia;
@@ -124,14 +126,17 @@ void run_batch(const Job& job) {
     start_device();
     while (const auto line = state.supervisor.receive()) {
       const Job job = decode_job(*line);
+      state.progress->step_log.start(0);
       if (!job.fuzz_target.empty()) fuzz_for_supervisor(state, job);
       if (job.program.empty()) {
         run_batch(job);
       } else {
-        run_program(state, parse_program(job.program), {}, job.with_history);
+        const Program program = parse_program(job.program);
+        state.progress->step_log.start(program.steps.size());
+        run_program(state, program, {}, job.with_history);
       }
       const Collector* collector = state.collector();
-      if (collector != nullptr && collector->is_worn_out()) state.outcome.spent = true;
+      if (collector != nullptr && collector->is_worn_out()) state.outcome.must_restart = true;
       state.report();
     }
   } catch (const std::exception& error) {

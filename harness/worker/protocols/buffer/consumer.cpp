@@ -1,41 +1,37 @@
 #include "worker/protocols/buffer/consumer.hpp"
 
-#include <map>
-
 #include "core/support/format.hpp"
 #include "worker/oracles/violation.hpp"
 
 namespace tensorsan {
 namespace {
 
-struct BufferRequest {
+struct Demand {
   int flags;
   char order = 0;  // The contiguity that it demands.
 };
 
-const BufferRequest& find_request(std::string_view word) {
-  static const std::map<std::string_view, BufferRequest> requests = {
-      {"full", {PyBUF_FULL_RO}},
-      {"writable", {PyBUF_FULL}},
-      {"strided", {PyBUF_RECORDS_RO}},
-      {"nd", {PyBUF_ND | PyBUF_FORMAT, 'C'}},
-      {"simple", {PyBUF_SIMPLE, 'C'}},
-      {"c", {PyBUF_C_CONTIGUOUS | PyBUF_FORMAT, 'C'}},
-      {"fortran", {PyBUF_F_CONTIGUOUS | PyBUF_FORMAT, 'F'}},
-      {"contiguous", {PyBUF_ANY_CONTIGUOUS | PyBUF_FORMAT, 'A'}}};
-  return requests.at(word);
-}
+// In the order of BufferRequest.
+constexpr Demand kDemands[] = {{PyBUF_FULL_RO},
+                               {PyBUF_FULL},
+                               {PyBUF_RECORDS_RO},
+                               {PyBUF_ND | PyBUF_FORMAT, 'C'},
+                               {PyBUF_SIMPLE, 'C'},
+                               {PyBUF_C_CONTIGUOUS | PyBUF_FORMAT, 'C'},
+                               {PyBUF_F_CONTIGUOUS | PyBUF_FORMAT, 'F'},
+                               {PyBUF_ANY_CONTIGUOUS | PyBUF_FORMAT, 'A'}};
+static_assert(std::size(kDemands) == kSpelling<BufferRequest>.words.size());
 
 }  // namespace
 
-TakenBuffer::TakenBuffer(const py::Ref& exporter, std::string_view request) {
-  const auto [flags, order] = find_request(request);
+TakenBuffer::TakenBuffer(const py::Ref& exporter, BufferRequest request) {
+  const auto [flags, order] = kDemands[int(request)];
   if (PyObject_GetBuffer(exporter.get(), &buffer_, flags) != 0) py::Ref::own(nullptr);
   if (((flags & PyBUF_WRITABLE) != 0 && buffer_.readonly != 0) ||
       (order != 0 && PyBuffer_IsContiguous(&buffer_, order) == 0)) {
     PyBuffer_Release(&buffer_);
     throw Violation{Kind::protocol, "buffer-request-ignored",
-                    text("a `{}` buffer request was granted but not met", request)};
+                    text("a `{}` buffer request was granted but not met", word_of(request))};
   }
   const bool plain = flags == PyBUF_SIMPLE;
   const DType* dtype = plain || buffer_.format == nullptr

@@ -9,8 +9,8 @@ namespace tensorsan {
 // A buffer taken through the buffer protocol. It may be destroyed without the GIL.
 class TakenBuffer {
  public:
-  // `request` is a word of the `share` step. Throws a Violation if the exporter ignores it.
-  TakenBuffer(const py::Ref& exporter, std::string_view request);
+  // Throws a Violation if the exporter grants the request without meeting it.
+  TakenBuffer(const py::Ref& exporter, BufferRequest request);
   TakenBuffer(const TakenBuffer&) = delete;
   ~TakenBuffer();
 

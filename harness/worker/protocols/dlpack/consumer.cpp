@@ -95,16 +95,15 @@ void ExportReader::verify() const {
 
 ImportedTensor::ImportedTensor(ManagedTensor taken) : managed(taken), reader(taken) {}
 
-py::Ref request_capsule(const py::Ref& producer, std::string_view version, std::string_view copy,
-                        bool names_device) {
+py::Ref request_capsule(const py::Ref& producer, MaxVersion version, Copy copy, bool names_device) {
   py::Ref capsule =
-      py::support("export")(producer, version, py::tristate(copy), int64_t{names_device});
+      py::support("export")(producer, word_of(version), py::tristate(copy), int64_t{names_device});
   const auto managed = peek_capsule(capsule.get());
   if (!managed) {
     throw Violation{Kind::protocol, "bad-capsule",
                     text("__dlpack__ returned {}", capsule.string().substr(0, 60))};
   }
-  if (managed->is_versioned && version == "legacy") {
+  if (managed->is_versioned && version == MaxVersion::legacy) {
     throw Violation{Kind::protocol, "bad-capsule",
                     "__dlpack__ gave a versioned capsule to a consumer that asked for none"};
   }

@@ -56,8 +56,8 @@ class ImportedTensor {
 };
 
 // The terms are those of the `export` step.
-py::Ref request_capsule(const py::Ref& producer, std::string_view version, std::string_view copy,
-                        bool names_device = false);
+py::Ref request_capsule(const py::Ref& producer, MaxVersion version = MaxVersion::current,
+                        Copy copy = Copy::unspecified, bool names_device = false);
 // Nothing if the capsule is used up, or is no DLPack capsule.
 std::optional<ManagedTensor> peek_capsule(PyObject* capsule);
 ManagedTensor take_capsule(const py::Ref& capsule);

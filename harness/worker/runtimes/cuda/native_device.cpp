@@ -61,19 +61,19 @@ class NativeDeviceRuntime : public Runtime {
     const py::Gil gil;
     const auto number = [&](size_t at) { return std::get<int64_t>(request.arguments.at(at)); };
     const Stream stream = number(0);
-    if (request.name == "allocate") return hold(allocate(number(1), Memory(number(2))));
-    if (request.name == "receive") {
+    if (request.op == Op::allocate) return hold(allocate(number(1), Memory(number(2))));
+    if (request.op == Op::lend) {
       const py::Ref source = py::Ref::borrow(subject->python());
       return hold(import_array(device_support("ask")(source, stream, number(1))));
     }
     DeviceArray array = static_cast<NativeArray*>(subject)->array;
-    if (request.name == "offer") return offer(array, stream);
-    if (request.name == "duplicate") return hold(copy_of(array, stream, Memory::device));
-    if (request.name == "transfer") {
+    if (request.op == Op::export_capsule) return offer(array, stream);
+    if (request.op == Op::duplicate) return hold(copy_of(array, stream, Memory::device));
+    if (request.op == Op::transfer) {
       if (array.memory == Memory::pinned) keep(array);
       return hold(copy_of(array, stream, number(1) != 0 ? Memory::pinned : Memory::device));
     }
-    if (request.name == "narrow") {
+    if (request.op == Op::narrow) {
       array.floats = array.floats.narrowed(number(1), number(2));
       return hold(array);
     }

@@ -92,7 +92,7 @@ class JuliaRuntime : public Runtime, Collector {
   }
 
   Held receive(const Route&, const py::Ref& source, const Step& step) override {
-    if (step.name() == "share" && step.word("copy") != "default") {
+    if (step.is(Op::share) && step.get<Copy>() != Copy::unspecified) {
       throw Refusal{"TypeError", "a bridge takes no `copy`"};
     }
     return make("from_dlpack", {number(source.get())});
@@ -106,7 +106,7 @@ class JuliaRuntime : public Runtime, Collector {
       numbers.insert(numbers.end(), more.begin(), more.end());
     }
     const std::string name(request.name);
-    if (name != "write" && name != "resize") return make(name.c_str(), numbers);
+    if (request.op != Op::write && request.op != Op::resize) return make(name.c_str(), numbers);
     enter(name.c_str(), numbers);
     return nullptr;
   }
@@ -194,14 +194,14 @@ class JuliaRuntime : public Runtime, Collector {
   // Compiles once what every forked worker would. Nothing is let go, since a fault in that must
   // become a finding and not stop the start.
   void warm_up() {
-    Step step(*find_operation("create"));
+    Step step(Op::create);
     for (const Shape& shape : {Shape{2}, Shape{2, 2}}) {
       step.shape = shape;
       try {
         const Held array = kept_.emplace_back(create(step, std::string(16, '\0')));
         array->describe();
         if (!info.offers.contains("dlpack") || !info.can("from_dlpack")) continue;
-        kept_.push_back(receive(all_routes().front(), array->face("dlpack"), step));
+        kept_.push_back(receive(route_of(Via::dlpack), array->face("dlpack"), step));
       } catch (const Refusal&) {
         continue;  // Programs will meet the same refusal, and count it.
       }

@@ -1,3 +1,5 @@
+// Matrix products. core/program/product_operation.hpp lists the routines and the arguments.
+#include "core/operations/families.hpp"
 #include "core/program/product_operation.hpp"
 
 namespace tensorsan {
@@ -41,17 +43,16 @@ std::vector<Operation> product_operations() {
   add_operand(parameters, {"trans_a", "pad_a", "inc_a", "flip_a", "batch_a", "offset_a"});
   add_operand(parameters, {"trans_b", "pad_b", "inc_b", "flip_b", "batch_b", "offset_b"});
   add_operand(parameters, {"trans_c", "pad_c", "inc_c", "flip_c", "batch_c", "offset_c"});
-  return {{"multiply",
-           "Multiply guarded matrices with a GEMM back end.",
-           Sort::none,
-           {},
-           parameters,
-           Effect::runs_alone,
-           true}};
+  return {{.id = Op::multiply,
+           .name = "multiply",
+           .summary = "Multiply guarded matrices with a GEMM back end.",
+           .parameters = parameters,
+           .effect = Effect::runs_alone,
+           .names_runtime = true}};
 }
 
 const Operation& multiply_operation() {
-  static const Operation& operation = *find_operation("multiply");
+  static const Operation& operation = operation_of(Op::multiply);
   return operation;
 }
 

@@ -2,8 +2,8 @@
 
 #include "core/program/draft.hpp"
 
-// The families of moves that scenarios.cpp mixes.
-namespace tensorsan::moves {
+// The families of generators that scenarios.cpp mixes.
+namespace tensorsan::generators {
 
 // tensors.cpp
 void create(Draft& draft);
@@ -18,7 +18,7 @@ void share(Draft& draft);
 void capsule(Draft& draft);
 void crafted_share(Draft& draft);
 void gather_crowd(Draft& draft);
-void starve_one_exchange(Draft& draft);
+void fail_allocations_of_one_exchange(Draft& draft);
 
 // descriptors.cpp
 void forge(Draft& draft);
@@ -51,4 +51,4 @@ void vary_timing(Draft& draft);
 // threads.cpp
 void spread_over_threads(Draft& draft);
 
-}  // namespace tensorsan::moves
+}  // namespace tensorsan::generators
