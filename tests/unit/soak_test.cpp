@@ -33,9 +33,9 @@ TEST(Growth, ReadsAProcess) {
 TEST(SoakScheduler, FavoursWhatFindsNewBehaviourAndStarvesNothing) {
   const std::vector<std::string> names = {"dry", "fruitful", "spent"};
   SoakState state;
-  for (int turn = 0; turn < 700; ++turn) {
+  for (int round = 0; round < 700; ++round) {
     const std::string& name = names[next_part(state, names, 0)];
-    record_turn(state, name, 1, name == "fruitful" || (name == "spent" && turn < 10) ? 50 : 0);
+    record_round(state, name, 1, name == "fruitful" || (name == "spent" && round < 10) ? 50 : 0);
   }
   EXPECT_NEAR(state.parts["fruitful"].seconds, 500, 5);
   EXPECT_NEAR(state.parts["dry"].seconds, 100, 5);

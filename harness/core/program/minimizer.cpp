@@ -8,6 +8,7 @@
 #include "core/program/descriptor_edits.hpp"
 #include "core/program/printer.hpp"
 #include "core/program/repair.hpp"
+#include "core/support/reduce.hpp"
 
 namespace tensorsan {
 namespace {
@@ -132,15 +133,8 @@ class Minimizer {
   }
 
   bool remove_steps() {
-    bool changed = false;
-    for (size_t chunk = (best_.steps.size() + 1) / 2; chunk > 0; chunk /= 2) {
-      for (size_t last = best_.steps.size(); last > 0;) {
-        const size_t first = last - std::min(chunk, last);
-        changed |= adopt(without(first, last));
-        last = std::min(first, best_.steps.size());
-      }
-    }
-    return changed;
+    return remove_chunks([&] { return best_.steps.size(); },
+                         [&](size_t first, size_t last) { return adopt(without(first, last)); });
   }
 
   bool merge_steps() {

@@ -19,11 +19,11 @@ size_t next_part(const SoakState& state, std::span<const std::string> names, siz
   return best;
 }
 
-void record_turn(SoakState& state, const std::string& name, double seconds,
-                 uint64_t new_behaviours) {
+void record_round(SoakState& state, const std::string& name, double seconds,
+                  uint64_t new_behaviours) {
   SoakState::Part& part = state.parts[name];
   part.seconds += seconds;
-  // Everything is new in a first turn, so the past must fade quickly.
+  // Everything is new in a part's first round, so old novelty has to count for little.
   part.novelty = part.novelty / 4 + double(std::min<uint64_t>(new_behaviours, 15));
 }
 

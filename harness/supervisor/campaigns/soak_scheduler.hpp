@@ -12,7 +12,7 @@ namespace tensorsan {
 // five times the share of one that does not. Among equals the search starts at `first`.
 size_t next_part(const SoakState& state, std::span<const std::string> names, size_t first);
 
-void record_turn(SoakState& state, const std::string& name, double seconds,
-                 uint64_t new_behaviours);
+void record_round(SoakState& state, const std::string& name, double seconds,
+                  uint64_t new_behaviours);
 
 }  // namespace tensorsan

@@ -20,24 +20,6 @@ struct Command {
   Status (*run)(const Options&);
 };
 
-Status replay_any(const Options& options) {
-  if (is_hunt_reproducer(options.operands[0])) return replay_hunt_command(options);
-  if (options.gdb) throw InputError("--gdb takes the reproducer of a hunt");
-  return replay_command(options);
-}
-
-Status minimize_any(const Options& options) {
-  return is_hunt_reproducer(options.operands[0]) ? minimize_hunt_command(options)
-                                                 : minimize_command(options);
-}
-
-Status export_any(const Options& options) {
-  if (is_hunt_reproducer(options.operands[0])) {
-    throw InputError("a hunt's finding is in your own program, so there is no script to export");
-  }
-  return export_command(options);
-}
-
 constexpr Command kCommands[] = {
     {"run", "[SCENARIO...]", "Stress the scenarios; with no name, all that work here.",
      "python julia compute-sanitizer with seed time programs steps jobs sanitizer scheduler out "
@@ -68,11 +50,12 @@ constexpr Command kCommands[] = {
     {"report", "[DIR...]", "Merge results, and write them as HTML, JUnit, SARIF and Markdown.",
      "out baseline", report_command},
     {"replay", "FILE", "Run a reproducer; exit 1 if it fails.",
-     "python julia compute-sanitizer blas kernels sanitizer attempts memory out gdb", replay_any},
+     "python julia compute-sanitizer blas kernels sanitizer attempts memory out gdb",
+     replay_command},
     {"minimize", "FILE", "Shrink a failing program.",
-     "python julia compute-sanitizer blas kernels sanitizer time out", minimize_any},
+     "python julia compute-sanitizer blas kernels sanitizer time out", minimize_command},
     {"export", "FILE", "Write a finding as a standalone script, with a bug report.",
-     "python julia compute-sanitizer blas kernels sanitizer attempts out", export_any},
+     "python julia compute-sanitizer blas kernels sanitizer attempts out", export_command},
     {"list", "", "Show the scenarios, runtimes, operations and known bugs.", "python",
      list_command},
     {"doctor", "", "Show what works here, and why the rest does not.",
@@ -103,7 +86,7 @@ Status dispatch(std::span<char*> arguments) {
   const std::string_view name = arguments[0];
   if (name == "--help" || name == "-h" || name == "help" || name == "--version") {
     terminal::print(name == "--version" ? text("tensorsan {}", version()) : usage());
-    return Status::clean;
+    return Status::passed;
   }
   const Command* command = std::ranges::find(kCommands, name, &Command::name);
   if (command == std::end(kCommands)) {
@@ -117,7 +100,7 @@ Status dispatch(std::span<char*> arguments) {
   if (options.help) {
     terminal::print(
         text("Usage: {}\n{}\n{}", synopsis, command->summary, describe_options(command->options)));
-    return Status::clean;
+    return Status::passed;
   }
   const bool takes_any_number =
       command->operands.starts_with('[') || (takes_command && !options.operands.empty());
@@ -144,7 +127,7 @@ int main(int count, char** arguments) {
     return int(dispatch(std::span(arguments, count).subspan(1)));
   } catch (const InputError& error) {
     terminal::print_status(error.what());
-    return int(Status::bad_input);
+    return int(Status::incomplete);
   } catch (const std::exception& error) {
     terminal::print_status(text("internal error: {}", error.what()));
     return int(Status::internal_error);

@@ -151,7 +151,7 @@ void take(const Flag& flag, std::string_view value, Options& options) {
   try {
     if (value.empty() && !flag.value.empty()) throw InputError(std::string(flag.value));
     flag.take(options, value);
-    options.given.emplace_back(flag.name, value);
+    options.given.emplace_back(flag.name, flag.value.empty() ? "" : value);
   } catch (const InputError& wanted) {
     throw InputError(
         text("--{} takes {}, not `{}`", flag.name, wanted.what(), printable(value, 40)));

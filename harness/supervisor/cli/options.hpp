@@ -50,7 +50,6 @@ struct Options {
 
   // Throws InputError if there are several.
   std::string python() const;
-  std::string folder() const { return out.empty() ? "tensorsan-out" : out; }
 };
 
 // `arguments[0]` is the command, and `accepted` names its options. Throws InputError.

@@ -41,7 +41,7 @@ Lines plain_environment(Lines variables) {
 
 Ending run(const Lines& arguments, const Lines& variables = {}) {
   const Descriptor output = memory_file();
-  const pid_t child = spawn({arguments, plain_environment(variables)}, output.get());
+  const pid_t child = spawn({arguments, plain_environment(variables)}, {.output = output.get()});
   const Stopwatch clock;
   int status = 0;
   while (waitpid(child, &status, WNOHANG) == 0) {

@@ -48,7 +48,7 @@ void ForkServer::stop() {
 void ForkServer::start(const StatusSink& show_status) {
   const Launch launch = launch_for(setup);
   auto [ours, theirs] = Channel::socket_pair();
-  pid_ = spawn(launch, log.get(), Descriptor(std::move(theirs)).get());
+  pid_ = spawn(launch, {.output = log.get(), .socket = Descriptor(std::move(theirs)).get()});
   control_ = Channel(std::move(ours));
   const std::string what =
       setup.libraries.empty() ? "starting" : "loading " + join(setup.libraries, ", ");

@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <array>
 #include <atomic>
 #include <csignal>
 #include <cstring>
@@ -57,32 +58,38 @@ std::vector<char*> pointers_to(const std::vector<std::string>& strings) {
   return pointers;
 }
 
-pid_t spawn(const Launch& launch, int log, int socket) {
+pid_t spawn(const Launch& launch, const SpawnOptions& options) {
   const auto arguments = pointers_to(launch.arguments);
   const auto environment = pointers_to(launch.environment);
   const pid_t parent = getpid();
   const pid_t child = fork();
   if (child < 0) throw std::system_error(errno, std::generic_category(), "fork");
   if (child > 0) return child;
-  setpgid(0, 0);
+  if (options.has_own_group) setpgid(0, 0);
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (getppid() != parent) _exit(1);
-  // Older sanitizers cannot start where the kernel randomises addresses widely.
-  personality(ADDR_NO_RANDOMIZE);
+  std::signal(SIGPIPE, SIG_DFL);
+  if (options.has_fixed_addresses) personality(ADDR_NO_RANDOMIZE);
   const rlimit no_core = {0, 0};
   setrlimit(RLIMIT_CORE, &no_core);
-  dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
-  dup2(log, STDOUT_FILENO);
-  dup2(log, STDERR_FILENO);
-  if (socket >= 0) fcntl(dup2(socket, kChildSocket), F_SETFD, 0);
-  execve(arguments[0], arguments.data(), environment.data());
-  write_all(STDERR_FILENO, strerror(errno));
+  dup2(options.input >= 0 ? options.input : open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+  if (options.output >= 0) {
+    for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) dup2(options.output, stream);
+  }
+  if (options.socket >= 0) fcntl(dup2(options.socket, kChildSocket), F_SETFD, 0);
+  if (options.directory.empty() || chdir(options.directory.c_str()) == 0)
+    execvpe(arguments[0], arguments.data(), environment.data());
+  // Other threads may have held the allocator's lock at the fork, so nothing is allocated here.
+  for (const char* piece :
+       std::array<const char*, 5>{"cannot run ", arguments[0], ": ", strerror(errno), "\n"}) {
+    write_all(STDERR_FILENO, piece);
+  }
   _exit(127);
 }
 
 std::string output_of(const std::vector<std::string>& arguments) {
   const Descriptor output = memory_file();
-  waitpid(spawn({arguments, {}}, output.get()), nullptr, 0);
+  waitpid(spawn({arguments, {}}, {.output = output.get()}), nullptr, 0);
   return contents_of(output);
 }
 

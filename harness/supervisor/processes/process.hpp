@@ -10,9 +10,20 @@
 
 namespace tensorsan {
 
-// Starts a process in a group of its own, which dies with the calling thread. Its stdout and
-// stderr go to `log`, and `socket`, unless -1, becomes its descriptor 3.
-pid_t spawn(const Launch& launch, int log, int socket = -1);
+// How a child is connected. A descriptor of -1 stands for what its comment says.
+struct SpawnOptions {
+  int input = -1;   // /dev/null.
+  int output = -1;  // Our own stdout and stderr; otherwise both go to this.
+  int socket = -1;  // None; otherwise it becomes the child's descriptor 3.
+  std::string directory = {};
+  // In a process group of its own, Ctrl-C does not reach it and it cannot read the terminal.
+  bool has_own_group = true;
+  // Older sanitizers cannot start where the kernel randomises addresses widely.
+  bool has_fixed_addresses = true;
+};
+
+// Starts a process, which dies with the calling thread and dumps no core.
+pid_t spawn(const Launch& launch, const SpawnOptions& options);
 
 // As execve takes them.
 std::vector<char*> pointers_to(const std::vector<std::string>& strings);

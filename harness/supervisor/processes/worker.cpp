@@ -1,7 +1,6 @@
 #include "supervisor/processes/worker.hpp"
 
 #include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -13,6 +12,7 @@
 #include "core/program/printer.hpp"
 #include "core/support/clock.hpp"
 #include "core/support/format.hpp"
+#include "supervisor/processes/fault_classifier.hpp"
 #include "supervisor/processes/gpu.hpp"
 #include "supervisor/processes/log_parser.hpp"
 
@@ -25,10 +25,6 @@ constexpr double kMeasureEverySeconds = 0.2;
 constexpr double kStartingPatience = 120;
 // Any call of Julia may compile, or collect in pages that the fork has yet to copy.
 constexpr double kJuliaPatience = 4;
-
-bool was_killed(int status) {
-  return WIFSIGNALED(status) && (WTERMSIG(status) == SIGKILL || WTERMSIG(status) == SIGTERM);
-}
 
 }  // namespace
 
@@ -96,13 +92,8 @@ Result Worker::run(const Job& job, const std::function<bool()>& abandon) {
   if (!reply || result.must_restart) {
     const int status = retire();
     if (!reply && !result.failure && !result.was_cut_short) {
-      const std::string log = contents_of(log_);
-      result.failure = parse_crash_log(log);
-      result.was_cut_short = !result.failure && was_killed(status);
-      if (!result.failure && !result.was_cut_short) {
-        result.failure = {Kind::crash, {"exit", {}, {}}, "the process " + describe_status(status)};
-        result.failure->log = log;
-      }
+      result.failure = classify_fault(Ended::worker, contents_of(log_), status);
+      result.was_cut_short = !result.failure;
       if (result.failure && server_.setup.compute_sanitizer) {
         add_compute_sanitizer_report(*result.failure, server_.log);
       }

@@ -4,6 +4,7 @@
 #include <sys/file.h>
 
 #include <cmath>
+#include <cstdlib>
 
 #include "core/program/printer.hpp"
 #include "core/support/error.hpp"
@@ -156,6 +157,15 @@ Json to_json(const Summary& summary) {
 }
 
 }  // namespace
+
+std::string replay_line(const std::string& path, const std::string& python,
+                        const std::string& julia) {
+  const char* launcher = std::getenv("TENSORSAN_COMMAND");
+  return text("{} replay {}{}{}",
+              shell_quote(launcher != nullptr ? launcher : program_invocation_name),
+              shell_quote(path), python.empty() ? "" : " --python " + shell_quote(python),
+              julia.empty() ? "" : " --julia " + shell_quote(julia));
+}
 
 std::string reproducer_name(const Finding& finding) {
   return text("findings/{}.{}", finding.id, finding.hunted ? "hunt" : "tsn");

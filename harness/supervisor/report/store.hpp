@@ -27,6 +27,10 @@ class Store {
 // Writes the summary's other forms into `folder`: JUnit, SARIF, Markdown and HTML.
 void render(const Summary& summary, const std::filesystem::path& folder);
 
+// How to replay the reproducer at `path`, as the user started tensorsan.
+std::string replay_line(const std::string& path, const std::string& python,
+                        const std::string& julia = {});
+
 // Relative to the output folder.
 std::string reproducer_name(const Finding& finding);
 // The program, under a comment that says what it shows.

@@ -6,6 +6,27 @@
 
 namespace tensorsan {
 
+bool Summary::add_gap(Gap gap) {
+  const size_t replaced = std::erase_if(gaps, [&](const Gap& earlier) {
+    return earlier.kind == gap.kind && earlier.subject == gap.subject;
+  });
+  gaps.push_back(std::move(gap));
+  return replaced == 0;
+}
+
+void Summary::remove_gaps(Gap::Kind kind) {
+  std::erase_if(gaps, [&](const Gap& gap) { return gap.kind == kind; });
+}
+
+bool Summary::fails_on(const Finding& finding) const {
+  return is_replay ? finding.reproduced > 0 : finding.is_new();
+}
+
+Verdict Summary::verdict() const {
+  const auto fails = [&](const Finding& finding) { return fails_on(finding); };
+  return {size_t(std::ranges::count_if(findings, fails)), gaps};
+}
+
 void Summary::judge(Finding& finding) const {
   const auto found = accepted.find(finding.id);
   finding.accepted = found == accepted.end() ? "" : found->second;

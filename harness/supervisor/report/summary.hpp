@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "supervisor/findings/finding.hpp"
+#include "supervisor/report/verdict.hpp"
 
 namespace tensorsan {
 
@@ -38,7 +39,7 @@ struct Sample {
 struct SoakState {
   struct Part {
     double seconds = 0;
-    double novelty = 0;  // New behaviours in its recent turns.
+    double novelty = 0;  // New behaviours in its recent rounds.
   };
   std::string shard;
   uint64_t rounds = 0;
@@ -50,6 +51,7 @@ struct Summary {
   uint64_t seed = 0;
   Hello environment;
   std::string python;  // As the user named it, for the replay command.
+  std::string julia;   // Likewise.
   std::vector<Finding> findings;
   std::vector<Finding> unconfirmed;  // Never seen again in a fresh process.
   std::vector<RuleResult> rules;
@@ -66,6 +68,14 @@ struct Summary {
   std::vector<Sample> history;
   std::optional<SoakState> soak;
   std::map<std::string, std::string> accepted;  // The baseline: reasons by id.
+  std::vector<Gap> gaps;
+  bool is_replay = false;  // A replay fails on any finding, even a known or accepted one.
+
+  // Replaces an earlier gap of the same kind and subject. False if there was one.
+  bool add_gap(Gap gap);
+  void remove_gaps(Gap::Kind kind);
+  Verdict verdict() const;
+  bool fails_on(const Finding& finding) const;
 
   // Marks it as accepted if the baseline lists it, and as not accepted otherwise.
   void judge(Finding& finding) const;

@@ -1,5 +1,6 @@
 #include "supervisor/campaigns/hunt/reduce.hpp"
 
+#include "core/support/reduce.hpp"
 #include "core/support/strings.hpp"
 
 namespace tensorsan::hunt {
@@ -21,18 +22,13 @@ bool reduce(std::vector<Event>& events, const StillFails& still_fails) {
   // A run is costly, so the likely answers come first. The agent stops a run soon after the cause.
   if (events.empty() || attempt({}) || attempt({events.back()})) return true;
   if (events.front().point == 0 && attempt({events.front()})) return true;
-  for (size_t chunk = (events.size() + 1) / 2; has_time; chunk = (chunk + 1) / 2) {
-    bool has_shrunk = false;
-    for (size_t at = 0; at < events.size();) {
-      std::vector<Event> fewer = events;
-      fewer.erase(fewer.begin() + at, fewer.begin() + std::min(at + chunk, events.size()));
-      if (attempt(fewer)) {
-        has_shrunk = true;
-      } else {
-        at += chunk;
-      }
-    }
-    if (chunk == 1 && !has_shrunk) break;
+  // For the same reason ranges count from the end here, so that the earliest events go first.
+  const auto try_without = [&](size_t first, size_t last) {
+    std::vector<Event> fewer = events;
+    fewer.erase(fewer.end() - last, fewer.end() - first);
+    return attempt(fewer);
+  };
+  while (has_time && remove_chunks([&] { return events.size(); }, try_without)) {
   }
   return has_time;
 }

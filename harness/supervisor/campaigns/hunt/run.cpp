@@ -2,9 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/personality.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -17,7 +15,7 @@
 #include "core/support/format.hpp"
 #include "core/support/strings.hpp"
 #include "supervisor/campaigns/hunt/command.hpp"
-#include "supervisor/processes/log_parser.hpp"
+#include "supervisor/processes/fault_classifier.hpp"
 #include "supervisor/processes/process.hpp"
 
 namespace tensorsan::hunt {
@@ -29,7 +27,6 @@ constexpr int kPollMilliseconds = 10;
 // For a failing process to finish its report: at most, and if it is not even trying to run.
 constexpr double kDetailSeconds = 60;
 constexpr double kStuckSeconds = 5;
-constexpr std::array kCrashSignals = {SIGSEGV, SIGBUS, SIGABRT, SIGILL, SIGFPE};
 
 // The files of one run, and what has been read from them.
 class Journal {
@@ -75,11 +72,16 @@ class Journal {
     if (counters_->julia_collections > 0)
       run.events.insert(run.events.begin(), {Action::julia_collector});
     if (counters_->pauses > 0) run.events.insert(run.events.begin(), {Action::jitter});
+  }
+
+  // Of the failing process, or of all if none has reported a failure.
+  std::string sanitizer_log() const {
+    std::string log;
     for (const auto& file : fs::directory_iterator(folder_)) {
       const bool is_failing = failing_ == 0 || file.path().extension() == text(".{}", failing_);
-      if (file.path().stem() == kSanitizerLog && is_failing)
-        add_log(read_file_or_nothing(file), run);
+      if (file.path().stem() == kSanitizerLog && is_failing) log += read_file_or_nothing(file);
     }
+    return log;
   }
 
  private:
@@ -98,19 +100,6 @@ class Journal {
     is_done_ = is_done_ || record.is_done;
   }
 
-  // The agent knows where the script was, and the log knows what the sanitizer objected to.
-  static void add_log(const std::string& log, Run& run) {
-    if (run.failure && run.failure->signature.check != "sanitizer") return;
-    auto reported = parse_crash_log(log);
-    const bool is_limit = log.find("out of memory") != log.npos || !reported;
-    if (is_limit && (run.failure || run.processes == 0)) {
-      throw InputError("the sanitizer could not go on: " + printable(trim(log)));
-    }
-    if (!reported) return;
-    if (run.failure && reported->places.empty()) reported->places = run.failure->places;
-    run.failure = reported;
-  }
-
   std::string folder_;
   Counters* counters_ = nullptr;
   std::ifstream records_;
@@ -120,27 +109,27 @@ class Journal {
   Stopwatch since_failure_;
 };
 
+// The agent knows where the script was, and the log knows what the sanitizer objected to.
+void add_fault(const std::string& log, Run& run) {
+  if (run.failure && run.failure->signature.check != "sanitizer") return;
+  auto fault = classify_fault(Ended::program, log, run.status);
+  const bool is_reported = fault && !fault->log.empty();
+  const bool is_limit = !log.empty() && (log.find("out of memory") != log.npos || !is_reported);
+  if (is_limit && (run.failure || run.processes == 0))
+    throw InputError("the sanitizer could not go on: " + printable(trim(log)));
+  if (!fault || (run.failure && !is_reported)) return;
+  if (run.failure && fault->places.empty()) fault->places = run.failure->places;
+  run.failure = fault;
+}
+
 pid_t start(const Launch& launch, const std::string& directory, const Descriptor& input,
             Output output, bool is_watched) {
-  const auto arguments = pointers_to(launch.arguments);
-  const auto environment = pointers_to(launch.environment);
-  const pid_t child = fork();
-  if (child < 0) throw std::system_error(errno, std::generic_category(), "fork");
-  if (child > 0) return child;
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
-  std::signal(SIGPIPE, SIG_DFL);
-  // Older sanitizers cannot start where the kernel randomises addresses widely.
-  if (is_watched) personality(ADDR_NO_RANDOMIZE);
-  const rlimit no_core = {0, 0};
-  setrlimit(RLIMIT_CORE, &no_core);
-  dup2(input.get(), STDIN_FILENO);
-  if (output == Output::hidden) {
-    const int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
-    for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) dup2(nowhere, stream);
-  }
-  if (chdir(directory.c_str()) == 0) execvpe(arguments[0], arguments.data(), environment.data());
-  write_all(STDERR_FILENO, text("cannot run {}: {}\n", arguments[0], strerror(errno)));
-  _exit(127);
+  const Descriptor nowhere(output == Output::hidden ? open("/dev/null", O_WRONLY | O_CLOEXEC) : -1);
+  return spawn(launch, {.input = input.get(),
+                        .output = nowhere.get(),
+                        .directory = directory,
+                        .has_own_group = false,
+                        .has_fixed_addresses = is_watched});
 }
 
 // As the reaper of its orphans, we become the parent of each generation in turn.
@@ -195,10 +184,7 @@ Run Runner::watched(const Recipe& recipe, Output output, const ShouldStop& shoul
   journal.read_into(run);
   if (!has_ended || run.failure || is_interrupted()) end_descendants();
   journal.finish(run);
-  if (!run.failure && has_ended && WIFSIGNALED(run.status) &&
-      contains(kCrashSignals, WTERMSIG(run.status))) {
-    run.failure = {Kind::crash, {"signal", {}, {}}, "the program " + describe_status(run.status)};
-  }
+  add_fault(journal.sanitizer_log(), run);
   run.was_stopped = !run.failure && (!has_ended || (is_interrupted() && !is_debugged));
   return run;
 }

@@ -1,7 +1,8 @@
+#include "supervisor/campaigns/export.hpp"
+
 #include "core/program/parser.hpp"
 #include "core/support/error.hpp"
 #include "core/support/format.hpp"
-#include "supervisor/cli/commands.hpp"
 #include "supervisor/export/exporter.hpp"
 #include "supervisor/findings/triage.hpp"
 #include "supervisor/report/terminal.hpp"
@@ -25,25 +26,24 @@ fs::path stem_for(const fs::path& file, const std::string& out) {
 
 }  // namespace
 
-Status export_command(const Options& options) {
-  const std::string& file = options.operands[0];
+void export_program(const ReplayPlan& plan) {
+  const std::string& file = plan.file;
   const Program program = load_program(file);
-  const auto server = start_for(program, options, options.python());
-  const Finding finding = measure(*server, program, options.attempts.value_or(kAttempts));
+  const auto server = start_for(program, plan);
+  const Finding finding = measure(*server, program, plan.attempts.value_or(kAttempts));
   if (is_interrupted()) throw InputError("interrupted");
   if (finding.reproduced == 0) {
     throw InputError(text("{} does not fail here, so there is nothing to export", file));
   }
-  const fs::path stem = stem_for(file, options.out);
+  const fs::path stem = stem_for(file, plan.out);
   terminal::print_finding(finding, {});
   const exporting::Export done =
-      exporting::export_script(*server, finding, stem, options.attempts.value_or(kScriptAttempts));
+      exporting::export_script(*server, finding, stem, plan.attempts.value_or(kScriptAttempts));
   const std::string report = stem.string() + ".md";
   write_atomically(report, exporting::bug_report(finding, server->hello, done));
   terminal::print("\n" + exporting::verdict(done));
   if (done.script) terminal::print("script: " + done.path.string());
   terminal::print("report: " + report);
-  return Status::clean;
 }
 
 }  // namespace tensorsan

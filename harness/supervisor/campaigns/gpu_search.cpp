@@ -1,4 +1,4 @@
-#include "supervisor/cli/gpu_search.hpp"
+#include "supervisor/campaigns/gpu_search.hpp"
 
 #include "core/program/device_operations.hpp"
 #include "core/support/error.hpp"
@@ -13,11 +13,11 @@ namespace tensorsan {
 namespace {
 
 constexpr int kGpuGetsOneIn = 5;
-// Each failing try costs a start of CUDA if it ends its worker.
+// A program that ends its worker makes the next one start CUDA again, so minimising is slow.
 constexpr double kMinimizeSeconds = 60;
 
 void plan_for_gpu(SearchPlan& plan) {
-  // Processes take turns on a GPU, so one's stall would hold up another's work too.
+  // A GPU runs one process at a time, so a stall in one worker would delay the others too.
   plan.jobs = 1;
   plan.minimize_seconds = kMinimizeSeconds;
   plan.mix.scenarios = {find_scenario(kStreamsScenario)};
@@ -34,22 +34,23 @@ void refuse_gpu_scenario(const std::vector<std::string>& scenarios) {
   throw InputError(text("the scenario {0} runs on its own: `tensorsan run {0}`", kStreamsScenario));
 }
 
-void adapt_to_gpu(const Options& options, Setup& setup, SearchPlan& plan) {
-  if (!contains(options.operands, kStreamsScenario)) {
-    if (options.compute_sanitizer && !options.operands.empty()) add_compute_sanitizer(setup);
+void adapt_to_gpu(const std::vector<std::string>& scenarios, bool compute_sanitizer, Setup& setup,
+                  SearchPlan& plan) {
+  if (!contains(scenarios, kStreamsScenario)) {
+    if (compute_sanitizer && !scenarios.empty()) add_compute_sanitizer(setup);
     return;
   }
-  if (options.operands.size() > 1) refuse_gpu_scenario(options.operands);
-  setup = for_gpu(setup, options.compute_sanitizer);
+  if (scenarios.size() > 1) refuse_gpu_scenario(scenarios);
+  setup = for_gpu(setup, compute_sanitizer);
   plan_for_gpu(plan);
 }
 
-GpuSearch::GpuSearch(const Options& options, const Setup& setup, SearchPlan& plan, Summary& summary)
+GpuSearch::GpuSearch(const Setup& setup, bool compute_sanitizer, SearchPlan& plan, Summary& summary)
     : plan_(plan), summary_(summary) {
   try {
-    server_.emplace(shipped_only(setup, options.compute_sanitizer), terminal::print_status);
+    server_.emplace(shipped_only(setup, compute_sanitizer), terminal::print_status);
   } catch (const InputError& error) {
-    if (options.compute_sanitizer) throw;
+    if (compute_sanitizer) throw;
     terminal::print(text("skipped the scenario {}: {}", kStreamsScenario, error.what()));
     return;
   }
@@ -68,10 +69,10 @@ void GpuSearch::run(SearchObserver& observer) {
   Search(*server_, plan_, summary_, observer).run();
 }
 
-void adapt_to_backend(const Options& options, Setup& setup) {
+void adapt_to_backend(bool compute_sanitizer, Setup& setup) {
   if (contains(setup.backends, kCublas)) setup = for_gpu(setup, false);
   setup.built_in.clear();
-  if (options.compute_sanitizer) add_compute_sanitizer(setup);
+  if (compute_sanitizer) add_compute_sanitizer(setup);
 }
 
 void describe_gpu(const Setup& setup) {

@@ -1,4 +1,4 @@
-#include "supervisor/cli/recorder.hpp"
+#include "supervisor/campaigns/recorder.hpp"
 
 #include <algorithm>
 #include <condition_variable>
@@ -15,34 +15,60 @@ constexpr std::chrono::seconds kSaveEvery(10);
 constexpr int kSavesPerHeartbeat = 6;
 constexpr size_t kMostSamples = 400;
 
-Baseline baseline_for(const Options& options) {
-  launch_for({options.python(), options.sanitizer.value_or(Sanitizer::address)});
-  return options.baseline.empty() ? Baseline() : load_baseline(options.baseline);
-}
-
 }  // namespace
 
-Recorder::Recorder(const Options& options)
-    : folder(options.folder()),
-      baseline(baseline_for(options)),
-      store_(folder),
-      julia_(options.julia) {
-  summary.seed = options.seed.value_or(std::random_device()() % 1000000);
-  summary.python = options.python();
-  summary.accepted = reasons_in(options.baseline);
+uint64_t random_seed() { return std::random_device()() % 1000000; }
+
+Recorder::Recorder(const Destination& destination, const SearchSettings& settings)
+    : folder(destination.folder),
+      baseline(destination.baseline.empty() ? Baseline() : load_baseline(destination.baseline)) {
+  if (!folder.empty()) store_.emplace(folder);
+  summary.seed = settings.seed.value_or(random_seed());
+  summary.python = settings.environment.python;
+  summary.julia = settings.environment.julia;
+  summary.accepted = reasons_in(destination.baseline);
+}
+
+Status Recorder::record(const std::function<void()>& work, PrintSummary* print_summary) {
+  try {
+    work();
+  } catch (const InputError& error) {
+    add_gap(Gap::Kind::bad_input, "", error.what());
+  } catch (const std::exception& error) {
+    add_gap(Gap::Kind::internal_error, "", text("internal error: {}", error.what()));
+  }
+  summary.interrupted = is_interrupted();
+  note_unmet_baseline_entries();
+  if (!summary.rules.empty()) terminal::print_rules(summary.rules);
+  std::string report;
+  if (store_) {
+    report = store_->save(summary);
+    render(summary, folder);
+  }
+  print_summary(summary, report);
+  return summary.verdict().status;
+}
+
+void Recorder::add_gap(Gap::Kind kind, std::string subject, std::string reason) {
+  const Gap gap = {kind, std::move(subject), std::move(reason)};
+  if (summary.add_gap(gap)) terminal::print_status(gap.to_text());
 }
 
 void Recorder::print_seed() const { terminal::print(text("seed {}", summary.seed)); }
 
 void Recorder::save() {
-  store_.save(summary);
+  if (store_) store_->save(summary);
   since_saved_ = {};
   const std::scoped_lock locked(heartbeat_mutex_);
   heartbeat_ = text("tensorsan: {:.0f} s, {} steps, {}\n", summary.seconds, summary.steps,
                     terminal::counts_text(summary));
 }
 
-void Recorder::keep_refreshing() {
+std::string Recorder::store(const Finding& finding) {
+  return store_ ? store_->save(finding).string() : "";
+}
+
+void Recorder::start_heartbeat() {
   refresher_ = std::jthread([this](const std::stop_token& stop) {
     std::condition_variable_any never;
     std::unique_lock locked(heartbeat_mutex_);
@@ -90,13 +116,13 @@ void Recorder::on_progress(const Summary&) {
 }
 
 void Recorder::on_finding(const Summary&, const Finding& finding) {
-  const std::string path = store_.save(finding);
+  const std::string path = store(finding);
   save();
-  terminal::print_finding(finding, replay_line(path, summary.python, julia_));
+  terminal::print_finding(finding,
+                          path.empty() ? "" : replay_line(path, summary.python, summary.julia));
 }
 
-Status Recorder::finish() {
-  summary.interrupted = is_interrupted();
+void Recorder::note_unmet_baseline_entries() {
   for (const auto& [id, acceptance] : baseline) {
     if (summary.has_finding(id)) {
       summary.notes.erase("baseline:" + id);
@@ -104,13 +130,6 @@ Status Recorder::finish() {
       summary.notes.emplace("baseline:" + id, text("entry {} was not met in this run", id));
     }
   }
-  if (!summary.rules.empty()) terminal::print_rules(summary.rules);
-  const std::string report = store_.save(summary);
-  render(summary, folder);
-  terminal::print_summary(summary, report);
-  if (summary.has_new_finding()) return Status::found;
-  if (summary.steps == 0) throw InputError("nothing was tested");
-  return Status::clean;
 }
 
 }  // namespace tensorsan

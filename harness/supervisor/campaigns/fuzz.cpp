@@ -1,3 +1,5 @@
+#include "supervisor/campaigns/fuzz.hpp"
+
 #include <algorithm>
 #include <cmath>
 #include <set>
@@ -8,9 +10,7 @@
 #include "core/support/format.hpp"
 #include "core/support/strings.hpp"
 #include "supervisor/campaigns/corpus.hpp"
-#include "supervisor/cli/gpu_search.hpp"
-#include "supervisor/cli/parts.hpp"
-#include "supervisor/cli/search_options.hpp"
+#include "supervisor/campaigns/gpu_search.hpp"
 #include "supervisor/processes/gpu.hpp"
 #include "supervisor/report/terminal.hpp"
 
@@ -19,19 +19,18 @@ namespace {
 
 constexpr double kFuzzSeconds = 60;
 constexpr uint64_t kProductsInBatch = 512;
-// Another kernel family costs a start-up, which a shorter search would not repay.
+// Each kernel family needs its own interpreter, which is not worth starting for less than this.
 constexpr double kLeastFamilySeconds = 1;
 
 // One fuzzing run: several searches that share a budget, a summary and an output folder.
-class Campaign {
+class Fuzzing {
  public:
-  Campaign(const Options& options, Recorder& recorder)
-      : options_(options),
-        whole_(plan_from(options, kFuzzSeconds)),
+  Fuzzing(const SearchSettings& settings, Recorder& recorder)
+      : environment_(settings.environment),
+        whole_(search_plan_from(settings)),
         recorder_(recorder),
         summary_(recorder.summary) {
-    whole_.seed = options.seed.value_or(summary_.seed);
-    // From here on they are compared with the summary's counts, which earlier searches have raised.
+    // The limits are compared with the summary's totals, which include earlier campaigns.
     if (whole_.seconds) *whole_.seconds += summary_.seconds;
     if (whole_.programs) *whole_.programs += summary_.programs;
     if (libfuzzer().empty()) {
@@ -40,11 +39,11 @@ class Campaign {
     }
   }
 
-  void fuzz_dlpack() {
-    Setup setup = setup_from(options_, options_.targets);
+  void fuzz(const FuzzDlpackPlan& plan) {
+    Setup setup = setup_from(environment_, plan.libraries);
     setup.built_in = {"bytearray"};
     setup.wants_julia = false;
-    if (options_.targets.empty()) setup.built_in = {"numpy", "torch", "libtorch", "bytearray"};
+    if (plan.libraries.empty()) setup.built_in = {"numpy", "torch", "libtorch", "bytearray"};
     const auto server = start(setup);
     const auto is_consumer = [](const RuntimeInfo& runtime) {
       return !runtime.library.empty() && runtime.can("from_dlpack");
@@ -57,20 +56,20 @@ class Campaign {
     search(*server, "programs", "programs", 1);
   }
 
-  void fuzz_gemm() {
-    std::vector<std::string> backends = options_.targets;
-    if (!options_.blas.empty() && !contains(backends, "blas"))
+  void fuzz(const FuzzGemmPlan& plan) {
+    std::vector<std::string> backends = plan.backends;
+    if (!plan.blas.empty() && !contains(backends, "blas"))
       backends.insert(backends.begin(), "blas");
     const bool takes_all = backends.empty();
     if (takes_all) backends.assign(kTensorBackends.begin(), kTensorBackends.end());
     if (takes_all && gpu_obstacle().empty()) backends.emplace_back(kCublas);
     for (size_t done = 0; done < backends.size() && !is_over(); ++done) {
-      Setup setup = setup_from(options_, {});
+      Setup setup = setup_from(environment_, {});
       setup.wants_julia = false;
       setup.backends = {backends[done]};
-      setup.blas = backends[done] == "blas" ? blas_path(options_.blas) : "";
-      setup.kernels = options_.kernels;
-      adapt_to_backend(options_, setup);
+      setup.blas = backends[done] == "blas" ? blas_path(plan.blas) : "";
+      setup.kernels = plan.kernels;
+      adapt_to_backend(environment_.compute_sanitizer, setup);
       if (const auto server = takes_all ? try_start(setup, backends[done]) : start(setup)) {
         fuzz_families(*server, 1 / double(backends.size() - done));
       }
@@ -86,10 +85,7 @@ class Campaign {
 
   std::unique_ptr<ForkServer> start(Setup setup) {
     setup.fuzzes = true;
-    auto server = std::make_unique<ForkServer>(std::move(setup), terminal::print_status);
-    summary_.add_environment(server->hello);
-    recorder_.save();
-    return server;
+    return start_server(std::move(setup), recorder_);
   }
 
   std::unique_ptr<ForkServer> try_start(const Setup& setup, const std::string& name) {
@@ -111,7 +107,7 @@ class Campaign {
     const double seconds =
         (whole_.seconds ? *whole_.seconds - summary_.seconds : kFuzzSeconds) * share;
     // Each of Eigen's families would have to be compiled.
-    const bool is_fixed = !options_.kernels.empty() || backend == "eigen" ||
+    const bool is_fixed = !usual.setup.kernels.empty() || backend == "eigen" ||
                           seconds / 2 < kLeastFamilySeconds * double(others.size());
     if (is_fixed) others.clear();
     const std::string corpus = "gemm-" + backend;
@@ -149,12 +145,11 @@ class Campaign {
       if (warned_.insert(warning).second) terminal::print_status(warning);
     };
     plan.corpus = open_corpus(recorder_.folder / "corpus" / corpus, target, warn);
-    plan.mix.runtimes = server.hello.runtimes;
-    for (const auto& [runtime, spec] : server.hello.loaded) plan.mix.favoured.push_back(runtime);
     if (target == "gemm") {
+      plan.mix.runtimes = server.hello.runtimes;
       plan.batch_size = kProductsInBatch;
     } else {
-      choose_scenarios(plan.mix, true);
+      choose_scenarios(plan.mix, server.hello, true);
     }
     terminal::print_environment(server.hello);
     const uint64_t earlier = summary_.programs;
@@ -167,7 +162,7 @@ class Campaign {
                          run.seconds, run.corpus));
   }
 
-  const Options& options_;
+  const Environment& environment_;
   SearchPlan whole_;
   Recorder& recorder_;
   Summary& summary_;
@@ -175,28 +170,27 @@ class Campaign {
   uint64_t searches_ = 0;
 };
 
+template <typename Plan>
+Campaign fuzzing_campaign(std::string name, Plan plan) {
+  return {.name = std::move(name),
+          .usual_seconds = kFuzzSeconds,
+          .uses_threads = false,
+          .search = [plan = std::move(plan)](const SearchSettings& settings, Recorder& recorder) {
+            Fuzzing(settings, recorder).fuzz(plan);
+          }};
+}
+
 }  // namespace
 
-std::string blas_path(const std::string& given) {
-  const bool is_file = std::filesystem::exists(given) || given.find('/') != std::string::npos;
-  return is_file ? std::filesystem::absolute(given).lexically_normal().string() : given;
+Campaign campaign_for(FuzzDlpackPlan plan) {
+  for (const std::string& library : plan.libraries) library_spec(library);
+  return fuzzing_campaign("fuzz dlpack", std::move(plan));
 }
 
-void fuzz_subject(const Options& options, Recorder& recorder) {
-  Campaign campaign(options, recorder);
-  options.operands[0] == "gemm" ? campaign.fuzz_gemm() : campaign.fuzz_dlpack();
-}
-
-Status fuzz_command(const Options& options) {
-  const std::string& subject = options.operands[0];
-  if (subject != "dlpack" && subject != "gemm") {
-    throw InputError(text("`fuzz` takes dlpack or gemm, not `{}`", printable(subject, 40)));
-  }
-  if (subject == "dlpack" &&
-      !(options.blas.empty() && options.kernels.empty() && !options.compute_sanitizer)) {
-    throw InputError("--blas, --kernels and --compute-sanitizer go with `fuzz gemm`");
-  }
-  return record(options, fuzz_subject);
+Campaign campaign_for(FuzzGemmPlan plan) {
+  std::string name = plan.blas.empty() ? "fuzz gemm" : "fuzz gemm blas";
+  for (const std::string& backend : plan.backends) name += " " + backend;
+  return fuzzing_campaign(std::move(name), std::move(plan));
 }
 
 }  // namespace tensorsan

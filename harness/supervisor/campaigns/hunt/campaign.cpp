@@ -1,5 +1,6 @@
+#include "supervisor/campaigns/hunt/campaign.hpp"
+
 #include <algorithm>
-#include <random>
 
 #include "core/support/clock.hpp"
 #include "core/support/error.hpp"
@@ -8,10 +9,9 @@
 #include "supervisor/campaigns/hunt/command.hpp"
 #include "supervisor/campaigns/hunt/explain.hpp"
 #include "supervisor/campaigns/hunt/triage.hpp"
-#include "supervisor/cli/commands.hpp"
+#include "supervisor/campaigns/recorder.hpp"
 #include "supervisor/findings/triage.hpp"
 #include "supervisor/processes/process.hpp"
-#include "supervisor/report/baseline.hpp"
 #include "supervisor/report/store.hpp"
 #include "supervisor/report/terminal.hpp"
 
@@ -33,14 +33,23 @@ bool never(const Run&) { return false; }
 // Runs one command many times, and keeps the summary of those runs.
 class Session {
  public:
-  Session(const Recipe& recipe, const std::string& out, const std::string& baseline = {}) {
-    summary_.accepted = reasons_in(baseline);
-    hunt::watched_launch(recipe,
-                         "");  // A missing sanitizer is reported before anything is written.
-    if (!out.empty()) store_.emplace(out);
-    summary_.seed = recipe.plan.seed;
+  // A missing sanitizer is reported before anything is written.
+  static void check(const Recipe& recipe) { hunt::watched_launch(recipe, ""); }
+
+  Session(const Recipe& recipe, const Destination& destination)
+      : recorder_(destination, {.seed = recipe.plan.seed}) {
     summary_.environment.sanitizer = recipe.sanitizer;
-    save();
+  }
+
+  // Runs `work`, and ends with the report and the verdict.
+  Status record(const std::function<void()>& work) {
+    return recorder_.record(
+        [&] {
+          save();
+          work();
+          save();
+        },
+        terminal::print_hunt_summary);
   }
 
   Run run(const Recipe& recipe, Output output, const hunt::ShouldStop& should_stop) {
@@ -79,7 +88,7 @@ class Session {
     hunt::triage(runner_, recipe, failed, limits, summary_.findings.back());
   }
 
-  // Its own failure is no finding, but it must not pass for a clean hunt either.
+  // A program that fails with no memory bug is no finding, but the hunt is not clean either.
   [[noreturn]] void fail_by_itself(const Recipe& recipe, const Run& failed, bool compares) {
     std::string sentence = describe_status(failed.status) + " by itself; no memory bug was seen";
     if (compares) {
@@ -103,69 +112,62 @@ class Session {
     terminal::print(text("  under gdb: {} --gdb", replay_line(path, "")));
   }
 
-  Status finish() {
-    const std::string report = save();
-    if (store_) render(summary_, std::filesystem::path(report).parent_path());
-    terminal::print_hunt_summary(summary_, report);
-    return summary_.has_new_finding() ? Status::found : Status::clean;
-  }
-
   void note(const std::string& topic, std::string sentence) {
     summary_.notes[topic] = std::move(sentence);
   }
   double seconds() const { return clock_.seconds(); }
 
  private:
-  std::string save() {
+  void save() {
     summary_.seconds = seconds();
     summary_.interrupted = is_interrupted();
-    if (!store_) return {};
-    for (const Finding& finding : summary_.findings) stored_reproducer_ = store_->save(finding);
-    return store_->save(summary_);
+    for (const Finding& finding : summary_.findings) stored_reproducer_ = recorder_.store(finding);
+    recorder_.save();
   }
 
   hunt::Runner runner_;
-  std::optional<Store> store_;
-  Summary summary_;
+  Recorder recorder_;
+  Summary& summary_ = recorder_.summary;
   std::string stored_reproducer_;
   Stopwatch clock_;
 };
 
 // The budget starts with the first exchange. Unless it was given, one whole run always fits in it.
-class Budget {
+class HuntClock {
  public:
-  explicit Budget(const Options& options) : options_(options) {}
+  explicit HuntClock(const Budget& budget) : budget_(budget) {}
 
   bool allows_run(uint64_t index) const {
-    return index == 0 || (index < options_.programs.value_or(UINT64_MAX) && !is_spent());
+    return index == 0 || (index < budget_.programs.value_or(UINT64_MAX) && !is_spent());
   }
 
   bool stops(uint64_t index, const Run& run) {
     if (!clock_ && (index > 0 || run.exchanges > 0 || run.seconds > kLongestStartUp))
       clock_.emplace();
-    return (index > 0 || options_.seconds) && is_spent();
+    return (index > 0 || budget_.seconds) && is_spent();
   }
 
  private:
   bool is_spent() const {
-    if (options_.programs && !options_.seconds) return false;
-    return clock_ && clock_->seconds() > options_.seconds.value_or(kHuntSeconds);
+    if (budget_.programs && !budget_.seconds) return false;
+    return clock_ && clock_->seconds() > budget_.seconds.value_or(kHuntSeconds);
   }
 
-  const Options& options_;
+  const Budget budget_;
   std::optional<Stopwatch> clock_;
 };
 
-Recipe load_recipe(const Options& options) {
-  const std::string& path = options.operands[0];
+Recipe load_recipe(const ReplayPlan& plan) {
+  const std::string& path = plan.file;
   const std::string content = read_file(path, kLargestRecipe);
   try {
     Recipe recipe = hunt::decode_recipe(content);
     // On another machine, the folder that it is replayed from is the best guess.
     if (!std::filesystem::is_directory(recipe.directory))
       recipe.directory = std::filesystem::current_path();
-    recipe.command = hunt::resolve_command(recipe.command, options.python());
-    if (options.sanitizer) recipe.sanitizer = kSanitizerNames[int(*options.sanitizer)];
+    recipe.command = hunt::resolve_command(recipe.command, plan.environment.python);
+    if (const auto chosen = plan.environment.sanitizer)
+      recipe.sanitizer = kSanitizerNames[int(*chosen)];
     return recipe;
   } catch (const InputError& error) {
     throw InputError(text("{}: {}", path, error.what()));
@@ -182,39 +184,62 @@ std::pair<Run, int> run_until_failure(Session& session, const Recipe& recipe, in
   }
 }
 
-}  // namespace
-
-Status hunt_command(const Options& options) {
-  const uint64_t seed = options.seed.value_or(std::random_device()() % 1000000);
-  Recipe recipe = {
-      hunt::resolve_command(options.operands, options.python()),
-      std::filesystem::current_path(),
-      std::string(kSanitizerNames[int(options.sanitizer.value_or(Sanitizer::address))]),
-      {seed}};
-  Session session(recipe, options.folder(), options.baseline);
-  terminal::print_status(text("seed {}; sanitizer: {}; hunting {}", seed, recipe.sanitizer,
-                              printable(recipe.command[0])));
-  Budget budget(options);
-  for (uint64_t index = 0; budget.allows_run(index) && !is_interrupted(); ++index) {
+void hunt_until_failure(Session& session, Recipe recipe, const HuntPlan& plan) {
+  const uint64_t seed = recipe.plan.seed;
+  HuntClock clock(plan.settings.budget);
+  for (uint64_t index = 0; clock.allows_run(index) && !is_interrupted(); ++index) {
     recipe.plan = {seed + index, index > 0};
     const Run run = session.run(recipe, Output::shown,
-                                [&](const Run& so_far) { return budget.stops(index, so_far); });
+                                [&](const Run& so_far) { return clock.stops(index, so_far); });
     if (run.failure) {
       session.add_finding(recipe, run);
       const hunt::TriageLimits limits = {std::max(kTriageSeconds, 3 * run.seconds),
-                                         options.attempts.value_or(kAttempts)};
-      if (!options.quick) session.triage(recipe, run, limits);
+                                         plan.attempts.value_or(kAttempts)};
+      if (!plan.is_quick) session.triage(recipe, run, limits);
       session.print_rate("");
-      break;
+      return;
     }
-    if (!run.was_stopped && run.status != 0) session.fail_by_itself(recipe, run, !options.quick);
+    if (!run.was_stopped && run.status != 0) session.fail_by_itself(recipe, run, !plan.is_quick);
     if (run.was_stopped && index == 0) {
       if (run.exchanges == 0)
         throw InputError("nothing was tested: the first run was stopped before any exchange");
       session.note("program:stopped", "was stopped before its first run had ended");
     }
   }
-  return session.finish();
+}
+
+void replay_recipe(Session& session, const Recipe& recipe, const ReplayPlan& plan) {
+  const int attempts = recipe.plan.stops_in_debugger ? 1 : plan.attempts.value_or(kAttempts);
+  const auto [run, tried] = run_until_failure(session, recipe, attempts);
+  if (run.failure) {
+    Finding& finding = session.add_finding(recipe, run);
+    finding.attempts = tried;
+    for (; plan.attempts && finding.attempts < attempts && !is_interrupted(); ++finding.attempts)
+      finding.reproduced += int(session.run(recipe, Output::hidden, never).failure.has_value());
+    session.print_rate(plan.file);
+    return;
+  }
+  terminal::print(text("passed {0} times of {0}", tried));
+  if (recipe.plan.events && run.events.size() < recipe.plan.events->size()) {
+    session.note("program:changed",
+                 "did not reach every recorded event; if its lines have moved, hunt it again");
+  }
+}
+
+}  // namespace
+
+Status run_hunt(const HuntPlan& plan) {
+  const Environment& environment = plan.settings.environment;
+  const Sanitizer sanitizer = environment.sanitizer.value_or(Sanitizer::address);
+  const Recipe recipe = {hunt::resolve_command(plan.command, environment.python),
+                         std::filesystem::current_path(),
+                         std::string(kSanitizerNames[int(sanitizer)]),
+                         {plan.settings.seed.value_or(random_seed())}};
+  Session::check(recipe);
+  Session session(recipe, plan.destination);
+  terminal::print_status(text("seed {}; sanitizer: {}; hunting {}", recipe.plan.seed,
+                              recipe.sanitizer, printable(recipe.command[0])));
+  return session.record([&] { hunt_until_failure(session, recipe, plan); });
 }
 
 bool is_hunt_reproducer(const std::string& path) {
@@ -222,47 +247,29 @@ bool is_hunt_reproducer(const std::string& path) {
                                      trim(read_file_or_nothing(path)).starts_with('{'));
 }
 
-Status replay_hunt_command(const Options& options) {
-  Recipe recipe = load_recipe(options);
-  recipe.plan.stops_in_debugger = options.gdb;
-  Session session(recipe, options.out);
-  const int attempts = options.gdb ? 1 : options.attempts.value_or(kAttempts);
-  const auto [run, tried] = run_until_failure(session, recipe, attempts);
-  if (run.failure) {
-    Finding& finding = session.add_finding(recipe, run);
-    finding.attempts = tried;
-    for (; options.attempts && finding.attempts < attempts && !is_interrupted();
-         ++finding.attempts) {
-      finding.reproduced += int(session.run(recipe, Output::hidden, never).failure.has_value());
-    }
-    session.print_rate(options.operands[0]);
-    return session.finish();
-  }
-  terminal::print(text("passed {0} times of {0}", tried));
-  if (recipe.plan.events && run.events.size() < recipe.plan.events->size()) {
-    session.note("program:changed",
-                 "did not reach every recorded event; if its lines have moved, hunt it again");
-  }
-  return session.finish();
+Status replay_hunt(const ReplayPlan& plan, bool under_gdb) {
+  Recipe recipe = load_recipe(plan);
+  recipe.plan.stops_in_debugger = under_gdb;
+  Session::check(recipe);
+  Session session(recipe, {plan.out});
+  return session.record([&] { replay_recipe(session, recipe, plan); });
 }
 
-Status minimize_hunt_command(const Options& options) {
-  const Recipe recipe = load_recipe(options);
-  Session session(recipe, options.out);
+void minimize_hunt(const ReplayPlan& plan, std::optional<double> seconds) {
+  const Recipe recipe = load_recipe(plan);
+  Session::check(recipe);
+  Session session(recipe, {plan.out});
   const Run run = run_until_failure(session, recipe, kAttempts).first;
-  if (!run.failure) {
-    throw InputError(
-        text("{} does not fail here, so there is nothing to minimise", options.operands[0]));
-  }
+  if (!run.failure)
+    throw InputError(text("{} does not fail here, so there is nothing to minimise", plan.file));
   const Finding& finding = session.add_finding(recipe, run);
-  session.triage(recipe, run, {options.seconds.value_or(kMinimizeSeconds), kAttempts});
+  session.triage(recipe, run, {seconds.value_or(kMinimizeSeconds), kAttempts});
   std::filesystem::path smaller;
-  if (options.out.empty()) {
-    smaller = std::filesystem::path(options.operands[0]).replace_extension(".min.hunt");
+  if (plan.out.empty()) {
+    smaller = std::filesystem::path(plan.file).replace_extension(".min.hunt");
     write_atomically(smaller, reproducer_text(finding));
   }
   session.print_rate(smaller);
-  return Status::clean;
 }
 
 }  // namespace tensorsan

@@ -1,11 +1,10 @@
-// The commands that work on the output folders of earlier runs.
+#include "supervisor/campaigns/stored_results.hpp"
+
 #include <algorithm>
 
-#include "core/program/printer.hpp"
 #include "core/support/error.hpp"
 #include "core/support/format.hpp"
 #include "core/support/strings.hpp"
-#include "supervisor/cli/commands.hpp"
 #include "supervisor/report/baseline.hpp"
 #include "supervisor/report/loader.hpp"
 #include "supervisor/report/store.hpp"
@@ -16,18 +15,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-Summary load_all(const std::vector<std::string>& folders) {
-  Summary whole = load_summary(folders[0]);
-  for (const std::string& folder : std::span(folders).subspan(1))
-    merge(whole, load_summary(folder));
-  if (folders.size() > 1) whole.soak.reset();
-  return whole;
-}
-
-std::vector<std::string> folders_of(const Options& options) {
-  if (options.operands.empty()) return {options.folder()};
+std::vector<std::string> distinct(const std::vector<std::string>& named) {
   std::vector<std::string> folders;
-  for (const std::string& folder : options.operands) {
+  for (const std::string& folder : named) {
     std::error_code missing;
     const auto is_same = [&](const std::string& other) {
       return fs::equivalent(folder, other, missing);
@@ -47,15 +37,23 @@ void copy_corpus(const fs::path& from, const fs::path& to) {
 
 }  // namespace
 
-Status report_command(const Options& options) {
-  const std::vector<std::string> folders = folders_of(options);
-  Summary summary = load_all(folders);
-  if (!options.baseline.empty()) {
-    summary.accepted = reasons_in(options.baseline);
+Summary load_results(const std::vector<std::string>& folders) {
+  const std::vector<std::string> each = distinct(folders);
+  Summary whole = load_summary(each[0]);
+  for (const std::string& folder : std::span(each).subspan(1)) merge(whole, load_summary(folder));
+  if (each.size() > 1) whole.soak.reset();
+  return whole;
+}
+
+Status merge_reports(const ReportPlan& plan) {
+  const std::vector<std::string> folders = distinct(plan.folders);
+  Summary summary = load_results(folders);
+  if (!plan.baseline.empty()) {
+    summary.accepted = reasons_in(plan.baseline);
     for (Finding& finding : summary.findings) summary.judge(finding);
   }
-  const bool is_in_place = options.out.empty() && folders.size() == 1;
-  const fs::path out = is_in_place ? folders[0] : options.folder();
+  const bool is_in_place = plan.out.empty() && folders.size() == 1;
+  const fs::path out = is_in_place ? folders[0] : plan.out.empty() ? kUsualFolder : plan.out;
   std::error_code missing;
   const auto is_out = [&](const std::string& folder) {
     return fs::equivalent(folder, out, missing);
@@ -81,27 +79,9 @@ Status report_command(const Options& options) {
       terminal::print_finding(finding, replay_line(out / reproducer_name(finding), ""));
   }
   terminal::print_summary(summary, out / "report.html");
-  if (summary.has_new_finding()) return Status::found;
+  if (summary.has_new_finding()) return Status::failed;
   if (summary.steps == 0) throw InputError("nothing was tested");
-  return Status::clean;
-}
-
-Status accept_command(const Options& options) {
-  if (trim(options.reason).empty())
-    throw InputError("say why the findings are accepted, with --reason");
-  const std::string path = options.baseline.empty() ? kUsualBaseline : options.baseline;
-  Baseline baseline = fs::exists(path) ? load_baseline(path) : Baseline();
-  size_t added = 0;
-  for (const Finding& finding : load_all(folders_of(options)).findings) {
-    if (!finding.is_new() || baseline.contains(finding.id)) continue;
-    baseline[finding.id] = {finding.failure.title, options.reason,
-                            finding.hunted ? "" : to_text(finding.program)};
-    terminal::print(text("accepted {}: {}", finding.id, printable(finding.failure.title)));
-    ++added;
-  }
-  save_baseline(path, baseline);
-  terminal::print(text("{} finding(s) added; {} holds {}", added, path, baseline.size()));
-  return Status::clean;
+  return Status::passed;
 }
 
 }  // namespace tensorsan

@@ -1,10 +1,12 @@
+#include "supervisor/campaigns/information.hpp"
+
 #include "core/program/parser.hpp"
 #include "core/support/error.hpp"
 #include "core/support/format.hpp"
 #include "scenarios/scenarios.hpp"
 #include "scenarios/streams.hpp"
-#include "supervisor/cli/commands.hpp"
-#include "supervisor/cli/gpu_search.hpp"
+#include "supervisor/campaigns/campaign.hpp"
+#include "supervisor/campaigns/gpu_search.hpp"
 #include "supervisor/findings/known_bugs.hpp"
 #include "supervisor/processes/gpu.hpp"
 #include "supervisor/processes/worker.hpp"
@@ -41,7 +43,7 @@ void try_exchange(ForkServer& server) {
 
 }  // namespace
 
-Status list_command(const Options&) {
+void print_catalogue() {
   print("Scenarios");
   for (const Scenario& scenario : all_scenarios())
     print(text("  {:<13}{}", scenario.name, scenario.summary));
@@ -58,10 +60,9 @@ Status list_command(const Options&) {
     print(text("  {} ({} from {}, before {})\n      {} {}", bug.name, bug.library, bug.from,
                bug.until, bug.title, bug.link));
   }
-  return Status::clean;
 }
 
-Status doctor_command(const Options& options) {
+void print_diagnosis(const Environment& environment, const std::vector<std::string>& libraries) {
   print(text("tensorsan {}", version()));
   for (const Sanitizer sanitizer : {Sanitizer::address, Sanitizer::thread}) {
     const std::string runtime = sanitizer_runtime(sanitizer);
@@ -71,11 +72,8 @@ Status doctor_command(const Options& options) {
   print("symbolizer: " + (symbolizer().empty()
                               ? "missing, so stacks have no names; install llvm or binutils"
                               : symbolizer()));
-  Setup setup = {options.python(), options.sanitizer.value_or(Sanitizer::address)};
+  Setup setup = setup_from(environment, libraries);
   setup.wants_julia = true;
-  setup.julia = options.julia;
-  for (const std::string& library : options.libraries)
-    setup.libraries.push_back(library_spec(library));
   print("interpreter: " + launch_for(setup).arguments[0]);
   ForkServer server(setup, terminal::print_status);
   terminal::print_environment(server.hello);
@@ -92,7 +90,6 @@ Status doctor_command(const Options& options) {
   describe_gpu(setup);
   try_exchange(server);
   print("a worker ran a test program");
-  return Status::clean;
 }
 
 }  // namespace tensorsan

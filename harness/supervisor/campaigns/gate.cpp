@@ -1,11 +1,13 @@
+#include "supervisor/campaigns/gate.hpp"
+
 #include <algorithm>
 
 #include "core/program/parser.hpp"
 #include "core/support/error.hpp"
 #include "core/support/format.hpp"
 #include "core/support/strings.hpp"
-#include "supervisor/cli/parts.hpp"
-#include "supervisor/cli/search_options.hpp"
+#include "supervisor/campaigns/replay.hpp"
+#include "supervisor/campaigns/run.hpp"
 #include "supervisor/findings/triage.hpp"
 #include "supervisor/report/terminal.hpp"
 
@@ -23,8 +25,7 @@ struct Saved {
   bool is_accepted = false;  // It comes from the baseline, and its name is the finding's id.
 };
 
-std::vector<fs::path> reproducer_files(const Options& options) {
-  std::vector<std::string> places = options.reproducers;
+std::vector<fs::path> reproducer_files(std::vector<std::string> places) {
   if (places.empty() && fs::is_directory(kUsualReproducers)) places = {kUsualReproducers};
   std::vector<fs::path> files;
   for (const std::string& place : places) {
@@ -44,9 +45,9 @@ std::vector<fs::path> reproducer_files(const Options& options) {
 }
 
 // A reproducer names a file as it was where the bug was found. The settings say where it is here.
-void relocate(Program& program, const Options& options) {
-  std::vector<std::string> named = options.checked;
-  named.insert(named.end(), options.libraries.begin(), options.libraries.end());
+void relocate(Program& program, const Targets& targets) {
+  std::vector<std::string> named = targets.checked;
+  named.insert(named.end(), targets.libraries.begin(), targets.libraries.end());
   for (std::string& library : program.libraries) {
     for (const std::string& here : named) {
       if (fs::path(here).filename() == fs::path(library).filename()) library = here;
@@ -80,10 +81,11 @@ void replay(const Saved& saved, ForkServer& server, Recorder& recorder) {
   }
 }
 
-void replay_all(std::vector<Saved> all, Options options, Recorder& recorder) {
-  for (Saved& saved : all) relocate(saved.program, options);
+void replay_all(std::vector<Saved> all, const GatePlan& plan, Recorder& recorder) {
+  for (Saved& saved : all) relocate(saved.program, plan.targets);
   // Each is replayed under the sanitizer that it was found with.
-  options.sanitizer.reset();
+  Environment environment = plan.settings.environment;
+  environment.sanitizer.reset();
   std::multimap<std::string, const Saved*> by_setup;
   const auto attempt = [&](const Saved& saved, const auto& action) {
     try {
@@ -103,8 +105,7 @@ void replay_all(std::vector<Saved> all, Options options, Recorder& recorder) {
     const Saved& saved = *entry.second;
     attempt(saved, [&] {
       if (entry.first != started) {
-        options.operands = {saved.name};
-        server = start_for(saved.program, options, options.python());
+        server = start_for(saved.program, {saved.name, environment, plan.targets.blas});
         recorder.summary.add_environment(server->hello);
         started = entry.first;
       }
@@ -113,38 +114,42 @@ void replay_all(std::vector<Saved> all, Options options, Recorder& recorder) {
   }
 }
 
+Budget share_of(Budget whole, size_t parts) {
+  if (whole.seconds) *whole.seconds /= double(parts);
+  if (whole.programs) whole.programs = std::max<uint64_t>(*whole.programs / parts, 1);
+  return whole;
+}
+
 }  // namespace
 
-Status gate_command(const Options& options) {
+Status run_gate(const GatePlan& plan) {
+  const Targets& targets = plan.targets;
+  std::vector<Campaign> runs;
+  if (targets.wants_scenarios())
+    runs.push_back(campaign_for(RunPlan{targets.scenarios, targets.libraries}));
+  const std::vector<Campaign> campaigns = campaigns_for(targets, std::move(runs));
   std::vector<Saved> saved;
-  for (const fs::path& file : reproducer_files(options))
+  for (const fs::path& file : reproducer_files(plan.reproducers))
     saved.push_back({file, load_program(file)});
-  Recorder recorder(options);
+  check_environment(plan.settings.environment);
+  Recorder recorder(plan.destination, plan.settings);
   for (const auto& [id, acceptance] : recorder.baseline) {
-    if (!acceptance.program.empty())
-      saved.push_back(
-          {id, parse_program(acceptance.program, text("{}, entry {}", options.baseline, id)),
-           true});
+    if (acceptance.program.empty()) continue;
+    const std::string origin = text("{}, entry {}", plan.destination.baseline, id);
+    saved.push_back({id, parse_program(acceptance.program, origin), true});
   }
   recorder.print_seed();
-  recorder.save();
-  replay_all(std::move(saved), options, recorder);
-  std::vector<Part> parts = parts_of(options);
-  const SearchPlan whole = plan_from(options, kGateSeconds);
-  for (Part& part : parts) {
-    if (is_interrupted() || (options.fail_fast && recorder.summary.has_new_finding())) break;
-    if (whole.seconds) part.options.seconds = *whole.seconds / double(parts.size());
-    if (whole.programs)
-      part.options.programs = std::max<uint64_t>(*whole.programs / parts.size(), 1);
-    terminal::print("\n== " + printable(part.name));
-    const size_t earlier_rules = recorder.summary.rules.size();
-    part.search(part.options, recorder);
-    for (RuleResult& rule : std::span(recorder.summary.rules).subspan(earlier_rules)) {
-      if (options.checked.size() > 1)
-        rule.summary = text("{}: {}", part.options.operands[0], rule.summary);
+  return recorder.record([&] {
+    recorder.save();
+    replay_all(std::move(saved), plan, recorder);
+    SearchSettings each = plan.settings;
+    each.budget = share_of(each.budget.or_seconds(kGateSeconds), campaigns.size());
+    for (const Campaign& campaign : campaigns) {
+      if (is_interrupted() || (each.fail_fast && recorder.summary.has_new_finding())) break;
+      terminal::print("\n== " + printable(campaign.name));
+      run_part(campaign, each, recorder);
     }
-  }
-  return recorder.finish();
+  });
 }
 
 }  // namespace tensorsan

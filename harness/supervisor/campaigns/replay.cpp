@@ -1,13 +1,13 @@
+#include "supervisor/campaigns/replay.hpp"
+
 #include <algorithm>
-#include <cstdlib>
 
 #include "core/program/parser.hpp"
 #include "core/support/clock.hpp"
 #include "core/support/error.hpp"
 #include "core/support/format.hpp"
 #include "core/support/strings.hpp"
-#include "supervisor/cli/commands.hpp"
-#include "supervisor/cli/search_options.hpp"
+#include "supervisor/campaigns/campaign.hpp"
 #include "supervisor/findings/triage.hpp"
 #include "supervisor/processes/gpu.hpp"
 #include "supervisor/report/store.hpp"
@@ -15,21 +15,21 @@
 
 namespace tensorsan {
 
-std::unique_ptr<ForkServer> start_for(const Program& program, const Options& options,
-                                      const std::string& python) {
+std::unique_ptr<ForkServer> start_for(const Program& program, const ReplayPlan& plan) {
+  const Environment& environment = plan.environment;
   const Sanitizer sanitizer =
-      options.sanitizer.value_or(program.sanitizer.value_or(Sanitizer::address));
-  Setup setup = setup_for(program, python, sanitizer);
-  if (!options.blas.empty()) setup.blas = blas_path(options.blas);
-  if (!options.kernels.empty()) setup.kernels = options.kernels;
-  setup.julia = options.julia;
-  setup.memory_cap = options.memory.value_or(0);
-  if (options.compute_sanitizer) add_compute_sanitizer(setup);
+      environment.sanitizer.value_or(program.sanitizer.value_or(Sanitizer::address));
+  Setup setup = setup_for(program, environment.python, sanitizer);
+  if (!plan.blas.empty()) setup.blas = blas_path(plan.blas);
+  if (!plan.kernels.empty()) setup.kernels = plan.kernels;
+  setup.julia = environment.julia;
+  setup.memory_cap = environment.memory_cap;
+  if (environment.compute_sanitizer) add_compute_sanitizer(setup);
   for (const std::string& name : program.runtimes()) {
     if (name != "native" && name != "julia" && !contains(setup.built_in, name) &&
         setup.libraries.empty()) {
       throw InputError(
-          text("{}: unknown runtime `{}`; a `with` line would load it", options.operands[0], name));
+          text("{}: unknown runtime `{}`; a `with` line would load it", plan.file, name));
     }
   }
   auto server = std::make_unique<ForkServer>(setup, terminal::print_status);
@@ -38,8 +38,7 @@ std::unique_ptr<ForkServer> start_for(const Program& program, const Options& opt
     if (std::ranges::find(hello.runtimes, name, &RuntimeInfo::name) != hello.runtimes.end())
       continue;
     const auto reason = hello.skipped.find(name);
-    throw InputError(text("{} needs the runtime {}, which did not load{}", options.operands[0],
-                          name,
+    throw InputError(text("{} needs the runtime {}, which did not load{}", plan.file, name,
                           reason == hello.skipped.end() ? "" : ": " + printable(reason->second)));
   }
   terminal::print_environment(hello);
@@ -72,26 +71,18 @@ Summary summary_of(const ForkServer& server, const Finding& finding, double seco
 
 }  // namespace
 
-std::string replay_line(const std::string& path, const std::string& python,
-                        const std::string& julia) {
-  const char* launcher = std::getenv("TENSORSAN_COMMAND");
-  return text("{} replay {}{}{}",
-              shell_quote(launcher != nullptr ? launcher : program_invocation_name),
-              shell_quote(path), python.empty() ? "" : " --python " + shell_quote(python),
-              julia.empty() ? "" : " --julia " + shell_quote(julia));
-}
-
-Status replay_command(const Options& options) {
-  const Program program = load_program(options.operands[0]);
-  const auto pythons = options.pythons.empty() ? std::vector<std::string>(1) : options.pythons;
+Status replay_program(ReplayPlan plan, std::vector<std::string> pythons) {
+  const Program program = load_program(plan.file);
+  if (pythons.empty()) pythons = {plan.environment.python};
   for (const std::string& python : pythons) launch_for({python, Sanitizer::none});
-  const auto store = options.out.empty() ? std::nullopt : std::optional<Store>(options.out);
+  const auto store = plan.out.empty() ? std::nullopt : std::optional<Store>(plan.out);
   std::string table;
-  Status status = Status::clean;
+  Status status = Status::passed;
   for (const std::string& python : pythons) {
-    const auto server = start_for(program, options, python);
+    plan.environment.python = python;
+    const auto server = start_for(program, plan);
     const Stopwatch clock;
-    const Finding finding = measure(*server, program, options.attempts.value_or(kAttempts));
+    const Finding finding = measure(*server, program, plan.attempts.value_or(kAttempts));
     if (finding.reproduced > 0) {
       terminal::print_finding(finding, {});
       if (store) store->save(finding);
@@ -100,9 +91,9 @@ Status replay_command(const Options& options) {
       terminal::print(text("passed {0} times of {0}{1}", finding.attempts,
                            refusal.empty() ? "" : "; " + printable(refusal)));
     }
-    if (store && status == Status::clean)
+    if (store && status == Status::passed)
       store->save(summary_of(*server, finding, clock.seconds()));
-    if (finding.reproduced > 0) status = Status::found;
+    if (finding.reproduced > 0) status = Status::failed;
     table += text("\n{}  {:>3}/{}  {}", finding.reproduced > 0 ? "fails " : "passes",
                   finding.reproduced, finding.attempts, python);
   }
@@ -110,14 +101,13 @@ Status replay_command(const Options& options) {
   return status;
 }
 
-Status minimize_command(const Options& options) {
-  const std::filesystem::path path = options.operands[0];
+void minimize_program(const ReplayPlan& plan, std::optional<double> seconds) {
+  const std::filesystem::path path = plan.file;
   const Program program = load_program(path);
-  const auto store = options.out.empty() ? std::nullopt : std::optional<Store>(options.out);
-  const auto server = start_for(program, options, options.python());
+  const auto store = plan.out.empty() ? std::nullopt : std::optional<Store>(plan.out);
+  const auto server = start_for(program, plan);
   const Stopwatch clock;
-  const Finding finding =
-      triage(*server, {{}, program}, options.seconds.value_or(kMinimizeSeconds));
+  const Finding finding = triage(*server, {{}, program}, seconds.value_or(kMinimizeSeconds));
   if (finding.reproduced == 0) {
     throw InputError(text("{} does not fail here, so there is nothing to minimise", path.string()));
   }
@@ -128,10 +118,10 @@ Status minimize_command(const Options& options) {
   } else {
     write_atomically(smaller, reproducer_text(finding));
   }
-  terminal::print_finding(finding, replay_line(smaller, options.python(), options.julia));
+  terminal::print_finding(finding,
+                          replay_line(smaller, plan.environment.python, plan.environment.julia));
   terminal::print(text("\n{} steps became {}: {}", program.steps.size(),
                        finding.program.steps.size(), smaller.string()));
-  return Status::clean;
 }
 
 }  // namespace tensorsan

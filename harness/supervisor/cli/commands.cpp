@@ -1,0 +1,175 @@
+#include "supervisor/cli/commands.hpp"
+
+#include "core/support/error.hpp"
+#include "core/support/format.hpp"
+#include "core/support/strings.hpp"
+#include "supervisor/campaigns/accept.hpp"
+#include "supervisor/campaigns/check.hpp"
+#include "supervisor/campaigns/export.hpp"
+#include "supervisor/campaigns/fuzz.hpp"
+#include "supervisor/campaigns/gate.hpp"
+#include "supervisor/campaigns/hunt/campaign.hpp"
+#include "supervisor/campaigns/information.hpp"
+#include "supervisor/campaigns/replay.hpp"
+#include "supervisor/campaigns/run.hpp"
+#include "supervisor/campaigns/soak.hpp"
+#include "supervisor/campaigns/stored_results.hpp"
+
+namespace tensorsan {
+namespace {
+
+Environment environment_in(const Options& options) {
+  return {.python = options.python(),
+          .julia = options.julia,
+          .sanitizer = options.sanitizer,
+          .compute_sanitizer = options.compute_sanitizer,
+          .memory_cap = options.memory.value_or(0)};
+}
+
+SearchSettings settings_in(const Options& options) {
+  return {.environment = environment_in(options),
+          .budget = {options.seconds, options.programs},
+          .seed = options.seed,
+          .jobs = options.jobs,
+          .fail_fast = options.fail_fast,
+          .scheduler = options.scheduler,
+          .steps = options.steps};
+}
+
+std::string folder_in(const Options& options) {
+  return options.out.empty() ? kUsualFolder : options.out;
+}
+
+Destination destination_in(const Options& options) {
+  return {.folder = folder_in(options), .baseline = options.baseline};
+}
+
+Targets targets_in(const Options& options) {
+  return {.checked = options.checked,
+          .scenarios = options.scenarios,
+          .libraries = options.libraries,
+          .fuzzed = options.fuzzed,
+          .blas = options.blas};
+}
+
+ReplayPlan replay_plan_in(const Options& options) {
+  return {.file = options.operands[0],
+          .environment = environment_in(options),
+          .blas = options.blas,
+          .kernels = options.kernels,
+          .attempts = options.attempts,
+          .out = options.out};
+}
+
+std::vector<std::string> result_folders_in(const Options& options) {
+  return options.operands.empty() ? std::vector{folder_in(options)} : options.operands;
+}
+
+template <typename Plan>
+Status run_plan(Plan plan, const Options& options) {
+  return run_alone(campaign_for(std::move(plan)), settings_in(options), destination_in(options));
+}
+
+// The options that a cluster's driver passes on to each shard. It sets the others itself.
+std::vector<std::string> shard_arguments_in(const Options& options) {
+  std::vector<std::string> arguments;
+  for (const auto& [name, value] : options.given) {
+    if (contains(words_of("scheduler out time seed baseline"), name)) continue;
+    arguments.push_back(value.empty() ? "--" + name : text("--{}={}", name, value));
+  }
+  return arguments;
+}
+
+}  // namespace
+
+Status run_command(const Options& options) {
+  return run_plan(RunPlan{options.operands, options.libraries}, options);
+}
+
+Status check_command(const Options& options) {
+  return run_plan(CheckPlan{options.operands[0], options.scenarios}, options);
+}
+
+Status fuzz_command(const Options& options) {
+  const std::string& subject = options.operands[0];
+  if (subject == "gemm")
+    return run_plan(FuzzGemmPlan{options.targets, options.blas, options.kernels}, options);
+  if (subject != "dlpack")
+    throw InputError(text("`fuzz` takes dlpack or gemm, not `{}`", printable(subject, 40)));
+  if (!options.blas.empty() || !options.kernels.empty() || options.compute_sanitizer)
+    throw InputError("--blas, --kernels and --compute-sanitizer go with `fuzz gemm`");
+  return run_plan(FuzzDlpackPlan{options.targets}, options);
+}
+
+Status hunt_command(const Options& options) {
+  return run_hunt({.command = options.operands,
+                   .settings = settings_in(options),
+                   .destination = destination_in(options),
+                   .attempts = options.attempts,
+                   .is_quick = options.quick});
+}
+
+Status gate_command(const Options& options) {
+  return run_gate({.targets = targets_in(options),
+                   .reproducers = options.reproducers,
+                   .settings = settings_in(options),
+                   .destination = destination_in(options)});
+}
+
+Status soak_command(const Options& options) {
+  const SoakPlan plan = {.targets = targets_in(options),
+                         .settings = settings_in(options),
+                         .destination = destination_in(options),
+                         .disk = options.disk,
+                         .shard = options.shard,
+                         .shards = options.shards};
+  if (!options.cluster.empty())
+    run_soak_on_cluster(plan, options.cluster, shard_arguments_in(options));
+  return run_soak(plan);
+}
+
+Status accept_command(const Options& options) {
+  accept_findings({.folders = result_folders_in(options),
+                   .baseline = options.baseline.empty() ? kUsualBaseline : options.baseline,
+                   .reason = options.reason});
+  return Status::passed;
+}
+
+Status report_command(const Options& options) {
+  return merge_reports({result_folders_in(options), options.out, options.baseline});
+}
+
+Status replay_command(const Options& options) {
+  if (is_hunt_reproducer(options.operands[0]))
+    return replay_hunt(replay_plan_in(options), options.gdb);
+  if (options.gdb) throw InputError("--gdb takes the reproducer of a hunt");
+  // Only here may there be several interpreters, which a plan has no place for.
+  Options others = options;
+  others.pythons.clear();
+  return replay_program(replay_plan_in(others), options.pythons);
+}
+
+Status minimize_command(const Options& options) {
+  const ReplayPlan plan = replay_plan_in(options);
+  (is_hunt_reproducer(plan.file) ? minimize_hunt : minimize_program)(plan, options.seconds);
+  return Status::passed;
+}
+
+Status export_command(const Options& options) {
+  if (is_hunt_reproducer(options.operands[0]))
+    throw InputError("a hunt's finding is in your own program, so there is no script to export");
+  export_program(replay_plan_in(options));
+  return Status::passed;
+}
+
+Status list_command(const Options&) {
+  print_catalogue();
+  return Status::passed;
+}
+
+Status doctor_command(const Options& options) {
+  print_diagnosis(environment_in(options), options.libraries);
+  return Status::passed;
+}
+
+}  // namespace tensorsan
