@@ -3,6 +3,7 @@
 #include "core/messages/messages.hpp"
 #include "core/support/error.hpp"
 #include "core/support/strings.hpp"
+#include "supervisor/findings/first_ids.hpp"
 
 namespace tensorsan {
 namespace {
@@ -31,7 +32,7 @@ TEST(Signatures, EssenceKeepsTheMostTellingTrait) {
       {"leak [a:b] [null-data threads]", "leak [a:b] [threads]"},
   };
   for (const auto& [raw, essence] : cases) {
-    EXPECT_EQ(Signature::from_text(raw).essence().to_text(), essence);
+    EXPECT_EQ(with_leading_trait(Signature::from_text(raw)).to_text(), essence);
   }
 }
 

@@ -51,6 +51,7 @@ TEST(LogParser, ReadsAnAsanReportAndTheWorkersPlaces) {
   EXPECT_EQ(failure.kind, Kind::use_after_free);
   EXPECT_EQ(failure.title, "ASan reported heap-use-after-free");
   EXPECT_EQ(failure.log, kAsanLog);
+  EXPECT_EQ(failure.access, Access::read);
   EXPECT_EQ(story_of(failure),
             "used in 3: /lib/libx.so+12ab /lib/old (2)/liby.so+ff\nfreed in 1: /lib/libx.so+40\n");
 }

@@ -28,23 +28,28 @@ inline constexpr std::array<std::string_view, 12> kKindNames = {
     "refcount",       "wrong-value", "protocol",           "wrong-thread",
     "data-race",      "deadlock",    "undefined-behavior", "crash"};
 
-// What tells one root cause from another. A raw failure names everything that was involved;
-// minimising leaves only what is needed, so the cause of a raw failure is a subset of it.
+// What the faulting instruction did. Only a signal or a sanitizer can tell.
+enum class Access { unknown, read, write, execute };
+inline constexpr std::array<std::string_view, 4> kAccessNames = {"", "read", "write", "execute"};
+
+// What a worker knows of a failure: which oracle objected, to whom, and in what circumstances.
+// It names everything that was involved, whether or not the failure needs it.
 struct Signature {
   std::string check;             // The oracle that objected.
   std::set<std::string> sites;   // "library:action", such as "torch:resize".
   std::set<std::string> traits;  // Circumstances, such as "misaligned".
+  // Only in a signature that the search avoids: it then applies to steps that have all of these
+  // (see core/values/step_details.hpp). They are no part of the text.
+  std::set<std::string> details = {};
 
+  // Whether `other` has the same check, and at least these sites, traits and details.
   bool covers(const Signature& other) const;
   bool covers_step(const Signature& other) const;  // The same, whatever the check.
   // It was measured over many runs of a whole program.
   bool is_drift() const;
   std::vector<std::string> libraries() const;
 
-  // With only the most telling trait: the others often follow from it.
-  Signature essence() const;
-
-  // "check [site site] [trait]"; the finding id is a hash of it.
+  // "check [site site] [trait trait]"
   std::string to_text() const;
   static Signature from_text(std::string_view line);
 
@@ -83,6 +88,7 @@ struct Failure {
   int step = -1;  // -1: after the last step.
   std::vector<Place> places = {};
   std::string log = {};
+  Access access = Access::unknown;
 };
 
 }  // namespace tensorsan

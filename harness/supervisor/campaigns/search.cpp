@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "core/support/format.hpp"
+#include "supervisor/findings/first_ids.hpp"
 #include "supervisor/findings/size_cost.hpp"
 #include "supervisor/findings/triage.hpp"
 
@@ -26,7 +27,7 @@ uint64_t horizon_of(uint64_t batch) {
 Search::Search(ForkServer& server, SearchPlan plan, Summary& summary, SearchObserver& observer)
     : server_(server), plan_(std::move(plan)), summary_(summary), observer_(observer) {
   for (const Finding& finding : summary.findings) {
-    explained_.emplace_back(finding.failure.signature.essence(), finding.id);
+    explained_.emplace_back(with_leading_trait(finding.failure.signature), finding.id);
     steer_round(finding.failure.signature);
   }
 }
@@ -226,7 +227,7 @@ std::string Search::record(Finding finding, const Signature& met_as) {
   std::string id = finding.id;
   summary_.judge(finding);
   if (is_confirmed) {
-    explained_.emplace_back(finding.failure.signature.essence(), id);
+    explained_.emplace_back(with_leading_trait(finding.failure.signature), id);
     explained_.emplace_back(met_as, id);
     steer_round(finding.failure.signature);
     std::erase_if(summary_.unconfirmed, [&](const Finding& other) {

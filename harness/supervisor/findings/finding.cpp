@@ -5,6 +5,7 @@
 #include "core/program/descriptor.hpp"
 #include "core/support/format.hpp"
 #include "core/support/random.hpp"
+#include "supervisor/findings/first_ids.hpp"
 
 namespace tensorsan {
 
@@ -21,7 +22,7 @@ const KnownBug* match_known_bug(const Signature& signature,
 std::string finding_id(std::string_view cause) { return text("{:010x}", stable_hash(cause) >> 24); }
 
 void identify(Finding& finding, const std::map<std::string, std::string>& versions) {
-  Signature signature = finding.failure.signature.essence();
+  Signature signature = with_leading_trait(finding.failure.signature);
   const KnownBug* match = match_known_bug(finding.failure.signature, versions);
   // Outside the listed versions it counts as new, but it keeps its id.
   if (match != nullptr) signature = match->signatures.front();

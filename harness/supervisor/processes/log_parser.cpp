@@ -83,6 +83,18 @@ std::optional<Failure> parse_headline(std::string_view line) {
   return std::nullopt;
 }
 
+// From the worker's own line, or from ASan's "READ of size 4 at ...".
+Access parse_access(std::string_view log) {
+  for (const std::string_view line : split(log, "\n")) {
+    if (const auto word = after(line, "tensorsan-access: ")) {
+      return find_name<Access>(kAccessNames, *word).value_or(Access::unknown);
+    }
+    if (line.starts_with("READ of size ")) return Access::read;
+    if (line.starts_with("WRITE of size ")) return Access::write;
+  }
+  return Access::unknown;
+}
+
 constexpr std::string_view kDevicePrefix = "=========";
 
 // Notes on the tool and on the process have the same prefix, and are no reports.
@@ -179,6 +191,7 @@ std::optional<Failure> parse_crash_log(std::string_view log) {
       failure->title += ": " + printable(last_words, 160);
     }
     failure->places = parse_places(log);
+    failure->access = parse_access(log.substr(line.data() - log.data()));
     failure->log = log;
     return failure;
   }

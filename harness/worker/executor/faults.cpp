@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <dlpack/dlpack.h>
 #include <sys/syscall.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -24,6 +25,8 @@ namespace {
 using Line = std::array<char, 512>;
 constexpr uintptr_t kNullPage = 4096;
 Progress* shared_progress = nullptr;
+// Of the fault that this thread is handling.
+[[gnu::tls_model("initial-exec")]] thread_local Access fault_access = Access::unknown;
 
 void print_place(const char* what, int step, const Backtrace& stack) {
   Line line{};
@@ -83,9 +86,13 @@ void on_fault(int signal, siginfo_t* info, void* context) {
   if (signal == SIGABRT) die_of(Kind::crash, "abort", "the process aborted");
   if (signal == SIGFPE) die_of(Kind::crash, "arithmetic", "an integer division trapped");
   if (signal != SIGSEGV && signal != SIGBUS) die_of(Kind::crash, "trap", "an instruction trapped");
+  if (info->si_code != SI_KERNEL) fault_access = access_of(context);
   die_if_operand_fault(address, context);
   if (const auto place = find_guarded(address)) die_at_guard(*place, address);
-  if (julia::takes_fault(signal, info, context)) return;
+  if (julia::takes_fault(signal, info, context)) {
+    fault_access = Access::unknown;
+    return;
+  }
   check_thread_is_adopted();
   // The kernel gives no address for a misaligned or non-canonical access.
   if (address < kNullPage && info->si_code != SI_KERNEL) {
@@ -115,12 +122,29 @@ void handle(int signal, void (*handler)(int, siginfo_t*, void*)) {
 
 }  // namespace
 
+Access access_of([[maybe_unused]] const void* signal_context) {
+#if defined(__x86_64__)
+  constexpr greg_t kWriteBit = 2;
+  constexpr greg_t kFetchBit = 16;
+  const greg_t error = static_cast<const ucontext_t*>(signal_context)->uc_mcontext.gregs[REG_ERR];
+  if ((error & kFetchBit) != 0) return Access::execute;
+  return (error & kWriteBit) != 0 ? Access::write : Access::read;
+#else
+  return Access::unknown;
+#endif
+}
+
 void die_of(Kind kind, const char* check, const char* title, uintptr_t address) {
   Line line{};
   const std::string_view name = kKindNames[int(kind)];
   std::snprintf(line.data(), line.size(), "\ntensorsan-fault: %.*s %s %s\n", int(name.size()),
                 name.data(), check, title);
   write_all(STDERR_FILENO, line.data());
+  if (const std::string_view access = kAccessNames[int(fault_access)]; !access.empty()) {
+    std::snprintf(line.data(), line.size(), "tensorsan-access: %.*s\n", int(access.size()),
+                  access.data());
+    write_all(STDERR_FILENO, line.data());
+  }
   // An ordinary libFuzzer executable has no supervisor, and handlers of its own.
   if (shared_progress == nullptr) std::abort();
   print_story(address);

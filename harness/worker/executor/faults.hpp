@@ -7,6 +7,8 @@
 namespace tensorsan {
 
 void install_fault_handlers(Progress& progress);
+// What the instruction behind a SIGSEGV or SIGBUS did.
+Access access_of(const void* signal_context);
 [[noreturn]] void die_of(Kind kind, const char* check, const char* title, uintptr_t address = 0);
 // The same, with `blame` in place of the step's: a signature without its check.
 [[noreturn]] void die_blaming(const char* blame, Kind kind, const char* check, const char* title);
