@@ -1,0 +1,1 @@
+"""Records the calls that examples make into a module. docs/recording.md describes the design."""

@@ -1,0 +1,242 @@
+"""Shares the time among batches, runs each turn in a forked process, and outlives what dies."""
+
+import contextlib
+import os
+import shutil
+import signal
+import time
+import traceback
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from multiprocessing import Pipe
+from multiprocessing.connection import Connection, wait
+from pathlib import Path
+from typing import Any
+
+from tensorsan.recording.batch_runner import BatchRunner, Loaded, Turn, wall_limit
+from tensorsan.recording.progress import Progress
+from tensorsan.recording.request import RecordingError
+from tensorsan.recording.sandbox import mirror
+from tensorsan.recording.selection import Candidate
+
+# What starting a process and listing its tests costs, in the units of a batch's weight.
+_START_WEIGHT = 6
+# How long past its limit an example may go, in native code that no signal handler can interrupt.
+_GRACE_SECONDS = 2.0
+
+
+@dataclass
+class _Running:
+    position: int
+    origin: str
+    may_retry: bool
+
+
+@dataclass
+class _Child:
+    process: int
+    pipe: Connection
+    slot: int
+    turn: Turn
+    kill_at: float
+    example: _Running | None = None
+    calling: Candidate | None = None
+    has_advanced: bool = False
+    is_finished: bool = False
+    litter: list[str] = field(default_factory=list)
+
+
+class Scheduler:
+    def __init__(
+        self, loaded: Loaded, progress: Progress, scratch: Path, status: Callable[[str], None]
+    ) -> None:
+        self._loaded, self._progress, self._scratch = loaded, progress, scratch
+        self._status = status
+        self._request = loaded.request
+        self._children: list[_Child] = []
+        self._mirrored: dict[int, list[Path]] = {}
+        self._deadline = 0.0
+        self.is_interrupted = False
+
+    def run(self, deadline: float) -> None:
+        self._deadline = deadline
+        batches = self._progress.batches
+        # What an earlier run never reached comes first.
+        numbers = sorted(range(len(batches)), key=lambda n: batches[n].total is not None)
+        this_round = deque(number for number in numbers if batches[number].left)
+        next_round: list[int] = []
+        next_status = 0.0
+        try:
+            while time.monotonic() < deadline and not self.is_interrupted:
+                while len(self._children) < self._request.jobs and (this_round or next_round):
+                    if not this_round:
+                        this_round, next_round = deque(next_round), []
+                    self._start(this_round)
+                if not self._children:
+                    break
+                next_round += [turn.number for turn in self._poll() if turn.batch.left]
+                if time.monotonic() > next_status:
+                    next_status = time.monotonic() + 1
+                    self._status(
+                        f"recording: {self._progress.run} examples run, {self._progress.left} "
+                        f"left, {len(self._loaded.selection)} functions seen"
+                    )
+        finally:
+            for child in list(self._children):
+                self._reap(child)
+
+    def _start(self, waiting: deque[int]) -> None:
+        batches, now = self._progress.batches, time.monotonic()
+        weights = [_START_WEIGHT + batches[number].weight for number in waiting]
+        # Worked out anew for each turn, so that time which one batch leaves goes to the others.
+        share = min(1, self._request.jobs * weights[0] / sum(weights))
+        number = waiting.popleft()
+        batch = batches[number]
+        slot = min(set(range(self._request.jobs)) - {child.slot for child in self._children})
+        folder = self._scratch / str(slot)
+        originals = []
+        if self._request.sources:
+            originals = list(dict.fromkeys([Path.cwd(), Path(batch.path).parent]))
+        # Test files of one folder share its copy, as they share the folder in an ordinary run.
+        is_reused = batch.kind == "pytest" and originals and self._mirrored.get(slot) == originals
+        if not is_reused or not (folder / "work").is_dir():
+            remove(folder)
+            mirror(originals, folder / "work", self._request.folder)
+            self._mirrored[slot] = originals
+        (folder / "tmp").mkdir(exist_ok=True)
+        others_wait = any(batches[other].total is None for other in waiting)
+        seconds = (self._deadline - now) * share
+        turn = Turn(batch, number, seconds, others_wait, folder / "work", folder / "tmp", originals)
+
+        reader, writer = Pipe(duplex=False)
+        process = os.fork()
+        if process == 0:
+            self._run_child(turn, writer)
+        writer.close()
+        kill_at = now + max(seconds, self._request.seconds / 3)
+        self._children.append(_Child(process, reader, slot, turn, kill_at))
+
+    def _run_child(self, turn: Turn, pipe: Connection) -> None:
+        try:
+            os.setsid()
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+            BatchRunner(self._loaded, turn, pipe).run()
+        except BaseException:
+            pipe.send(("broken", traceback.format_exc()))
+        finally:
+            os._exit(0)
+
+    def _poll(self) -> list[Turn]:
+        """Handles the messages that have come, and returns the turns that have ended."""
+        ready = wait([child.pipe for child in self._children], timeout=0.2)
+        ended = []
+        for child in list(self._children):
+            if child.pipe in ready:
+                try:
+                    self._handle(child, *child.pipe.recv())
+                    is_over = child.is_finished
+                except (EOFError, OSError):
+                    is_over = True
+            else:
+                # A process that it started may be holding the pipe open.
+                flags = os.WEXITED | os.WNOHANG | os.WNOWAIT
+                is_over = bool(os.waitid(os.P_PID, child.process, flags)) and not child.pipe.poll()
+            is_late = not is_over and time.monotonic() > child.kill_at
+            if is_over or is_late:
+                self._account_for_end(child, self._reap(child), is_late)
+                ended.append(child.turn)
+        return ended
+
+    def _handle(self, child: _Child, kind: str, *fields: Any) -> None:
+        progress, batch = self._progress, child.turn.batch
+        if kind == "recorded":
+            self._loaded.selection.offer(fields[0])
+        elif kind == "calling":
+            child.calling = fields[0]
+        elif kind == "started":
+            position, origin, limit, may_retry = fields
+            child.example, child.calling = _Running(position, origin, may_retry), None
+            child.kill_at = time.monotonic() + wall_limit(limit) + _GRACE_SECONDS
+        elif kind == "ended":
+            self._end_example(child, *fields)
+            child.kill_at = time.monotonic() + wall_limit(1)
+        elif kind == "listed":
+            batch.total = fields[0]
+            batch.next = min(batch.next, fields[0])
+            batch.retries = [position for position in batch.retries if position < fields[0]]
+        elif kind == "unrecorded":
+            progress.unrecorded.setdefault(*fields)
+        elif kind == "public":
+            progress.public = sorted({*progress.public, *fields[0]})
+        elif kind == "litter":
+            child.litter.append(fields[0])
+        elif kind == "unusable":
+            progress.note_failure(batch.label, fields[0])
+        elif kind == "broken" and child.turn.batch.total is None and "prctl" in fields[0]:
+            raise RecordingError(fields[0].strip().rpartition("\n")[2])
+        elif kind == "broken":
+            progress.note_failure(batch.label, fields[0].strip().rpartition("\n")[2])
+        child.is_finished = kind in ("finished", "broken")
+
+    def _end_example(self, child: _Child, is_stopped: bool, failure: str | None) -> None:
+        progress, batch, example = self._progress, child.turn.batch, child.example
+        assert example is not None
+        child.example, child.has_advanced = None, True
+        if example.position in batch.retries:
+            batch.retries.remove(example.position)
+            progress.stopped -= 1
+        else:
+            batch.next = example.position + 1
+            progress.run += 1
+        if is_stopped:
+            progress.stopped += 1
+            if example.may_retry:
+                batch.retries.append(example.position)
+        elif failure:
+            progress.note_failure(example.origin, failure)
+
+    def _account_for_end(self, child: _Child, status: int, is_late: bool) -> None:
+        batch, example = child.turn.batch, child.example
+        is_crash = os.WIFSIGNALED(status) and not is_late and not child.is_finished
+        if is_crash:
+            number = os.WTERMSIG(status)
+            name = signal.Signals(number).name if number < signal.SIGRTMIN else str(number)
+            self._progress.note_crash(example.origin if example else batch.label, name)
+            if child.calling is not None:
+                self._loaded.selection.offer(child.calling)
+        if example is not None:
+            code = os.WEXITSTATUS(status) if os.WIFEXITED(status) else 0
+            self._end_example(child, is_late, f"it exited with {code}" if code else None)
+        elif not child.has_advanced:
+            # Its examples cannot be listed, and another turn would end in the same way.
+            if not is_crash and not child.is_finished:
+                reason = "took too long" if is_late else "ended the process"
+                self._progress.note_failure(batch.label, f"importing it {reason}")
+            batch.total, batch.retries = batch.next, []
+
+    def _reap(self, child: _Child) -> int:
+        """Ends the process and all that it started, and removes what they left."""
+        self._children.remove(child)
+        child.pipe.close()
+        os.kill(child.process, signal.SIGKILL)
+        status = os.waitpid(child.process, 0)[1]
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            # multiprocessing's resource tracker ignores this, and frees the shared memory of the
+            # others once they are gone. It is given a moment to do so.
+            for _ in range(25):
+                os.killpg(child.process, signal.SIGTERM)
+                time.sleep(0.02)
+            os.killpg(child.process, signal.SIGKILL)
+        for path in (child.turn.temporary, *map(Path, child.litter)):
+            remove(path)
+        return status
+
+
+def remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        with contextlib.suppress(OSError):
+            path.unlink()

@@ -1,0 +1,78 @@
+"""Scripts and docstrings as examples."""
+
+import doctest
+import functools
+import linecache
+import sys
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from tensorsan.recording.examples import Batch, Example
+from tensorsan.recording.public_names import PublicNames, text_attribute
+from tensorsan.recording.rewriting import compile_example
+
+# Names that docstrings use without importing them.
+_CUSTOMARY = {"np": "numpy", "pd": "pandas", "nn": "torch.nn", "F": "torch.nn.functional"}
+
+
+def script_examples(batch: Batch) -> list[Example]:
+    def run(_: Example | None) -> None:
+        path = Path(batch.path)
+        main = sys.modules["__main__"] = ModuleType("__main__")
+        main.__file__ = batch.path
+        sys.argv = [batch.path]
+        sys.path.insert(0, str(path.parent))
+        exec(compile_example(path.read_bytes(), batch.path), vars(main))
+
+    return [Example(batch.label, run)]
+
+
+def docstrings(names: PublicNames) -> dict[str, str]:
+    """Those that hold examples, by the qualified name of what they describe."""
+    found: dict[str, str] = {}
+    described = [(names.module, sys.modules[names.module]), *sorted(names.objects.items())]
+    for name, value in described:
+        members = vars(value).items() if isinstance(value, type) else ()
+        public = [(f"{name}.{key}", member) for key, member in members if key[0] != "_"]
+        for qualified, owner in [(name, value), *public]:
+            text = text_attribute(owner, "__doc__")
+            if ">>>" in text:
+                found.setdefault(text, qualified)
+    return {name: text for text, name in found.items()}
+
+
+def _run_docstring(name: str, text: str, _: Example | None) -> str | None:
+    home = name
+    while home not in sys.modules:
+        home = home.rpartition(".")[0]
+    package = name.partition(".")[0]
+    scope: dict[str, Any] = {
+        **{short: sys.modules[full] for short, full in _CUSTOMARY.items() if full in sys.modules},
+        **{key: value for key, value in vars(sys.modules[home]).items() if key[0] != "_"},
+        package: sys.modules[package],
+        "__name__": "__main__",
+    }
+    # The builtins that a docstring means, and not the module's functions of the same names.
+    for shadowed in ("sum", "min", "max", "abs", "all", "any", "round", "range", "int", "float"):
+        if f"{shadowed}(" not in f"{name}(":
+            scope.pop(shadowed, None)
+    failure = None
+    for number, example in enumerate(doctest.DocTestParser().get_examples(text)):
+        filename = f"<{name}, example {number}>"
+        linecache.cache[filename] = (0, None, example.source.splitlines(True), filename)
+        try:
+            exec(compile_example(example.source, filename), scope)
+        except Exception as error:
+            # What follows seldom needs the statement that failed, which is mostly a plot.
+            if example.exc_msg is None:
+                failure = failure or f"{type(error).__name__}: {error}"
+    return failure
+
+
+def docstring_examples(batch: Batch, texts: dict[str, str]) -> list[Example]:
+    return [
+        Example(f"docstring of {name}", functools.partial(_run_docstring, name, texts[name]))
+        for name in batch.members
+        if name in texts
+    ]

@@ -1,0 +1,117 @@
+"""Keeps a few diverse recordings of each function, whatever the order in which they arrive.
+
+For each feature of a function the best recording that has it is held, and only so many values of
+one feature. That bounds memory, and taking minima does not depend on order.
+"""
+
+from typing import NamedTuple
+
+from tensorsan.recording.features import WEIGHTS, Feature
+
+_USUAL_RECORDINGS = 12
+# Beyond the usual number, a recording must bring an option or a parameter that none has.
+_MOST_RECORDINGS = 20
+_MOST_VALUES = {"option": 16, "given": 24, "raised": 2, "crashed": 1, "maker": 6}
+_USUAL_VALUES = 10
+_MOST_SLOTS = 96
+
+
+class Rank(NamedTuple):
+    """Lower is better."""
+
+    is_slow: bool
+    size: int
+    has_pickles: bool
+    # Where it was seen: the batch, the example and the call.
+    place: tuple[int, ...]
+
+
+class Candidate(NamedTuple):
+    function: str
+    features: list[Feature]
+    rank: Rank
+    line: str
+
+
+_Slots = dict[tuple[str, str], dict[str, Candidate]]
+
+
+class Selection:
+    def __init__(self) -> None:
+        self._functions: dict[str, _Slots] = {}
+
+    def __len__(self) -> int:
+        return len(self._functions)
+
+    def __contains__(self, function: str) -> bool:
+        return function in self._functions
+
+    def wants(self, function: str, features: list[Feature], rank: Rank) -> bool:
+        slots = self._functions.get(function, {})
+        return any(_improves(slots, feature, rank) for feature in features)
+
+    def offer(self, candidate: Candidate) -> bool:
+        slots = self._functions.setdefault(candidate.function, {})
+        is_taken = False
+        for feature in candidate.features:
+            if _improves(slots, feature, candidate.rank):
+                kind, parameter, value = feature
+                values = slots.setdefault((kind, parameter), {})
+                values[value] = candidate
+                if len(values) > _MOST_VALUES.get(kind, _USUAL_VALUES):
+                    del values[max(values, key=lambda held: (values[held].rank, held))]
+                is_taken = True
+        return is_taken
+
+    def candidates(self) -> list[Candidate]:
+        return [c for _, slots in sorted(self._functions.items()) for c in _held(slots)]
+
+    def chosen(self) -> list[Candidate]:
+        return [c for _, slots in sorted(self._functions.items()) for c in _cover(_held(slots))]
+
+
+def _improves(slots: _Slots, feature: Feature, rank: Rank) -> bool:
+    kind, parameter, value = feature
+    values = slots.get((kind, parameter))
+    if values is None:
+        return len(slots) < _MOST_SLOTS
+    if value in values:
+        return rank < values[value].rank
+    if len(values) < _MOST_VALUES.get(kind, _USUAL_VALUES):
+        return True
+    return any(rank < held.rank for held in values.values())
+
+
+def _held(slots: _Slots) -> list[Candidate]:
+    unique = {id(held): held for values in slots.values() for held in values.values()}
+    return sorted(unique.values(), key=lambda candidate: candidate.rank)
+
+
+def _cover(candidates: list[Candidate]) -> list[Candidate]:
+    """Takes, again and again, the recording that adds most to those already taken."""
+    # Large or slow ones are for a function that has no others.
+    handy = [c for c in candidates if not c.rank.is_slow and c.rank.size <= 14]
+    if any(candidate.features[0][0] != "raised" for candidate in handy):
+        candidates = [c for c in candidates if c in handy or c.features[0][0] == "crashed"]
+    else:
+        candidates = candidates[:3]
+    covered: set[Feature] = set()
+    chosen: list[Candidate] = []
+
+    def gain(candidate: Candidate) -> float:
+        worth = sum(WEIGHTS[feature[0]] for feature in set(candidate.features) - covered)
+        return worth / (1 + candidate.rank.has_pickles + min(candidate.rank.size, 3) / 2)
+
+    while len(chosen) < _MOST_RECORDINGS:
+        if len(chosen) >= _USUAL_RECORDINGS:
+            candidates = [
+                c
+                for c in candidates
+                if any(f[0] in ("option", "given") and f not in covered for f in c.features)
+            ]
+        best = max(candidates, key=gain, default=None)
+        if best is None or gain(best) == 0:
+            break
+        chosen.append(best)
+        covered.update(best.features)
+    return chosen
