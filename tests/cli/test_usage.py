@@ -46,7 +46,7 @@ def test_bad_usage_exits_2(tmp_path, arguments, cause):
         (b"tensorsan 1\nt0 = create native\nfold t0\nend\n", "line 3: unknown operation `fold`"),
         (b"tensorsan 1\nt0 = create native\n", "line 2: no `end` line"),
         (b"\x7fELF\x02\x01\x00\x00", "line 1: binary data"),
-        (b"tensorsan 2\nend\n", "line 1: format 2 needs a newer tensorsan"),
+        (b"tensorsan 3\nend\n", "line 1: format 3 needs a newer tensorsan"),
         (b"tensorsan 1\nt0 = create nmupy\nend\n", "unknown runtime `nmupy`"),
     ],
 )

@@ -144,7 +144,7 @@ TEST(TextFormat, BadStepsNameTheLineAndTheCause) {
 TEST(TextFormat, BadFilesNameTheLineAndTheCause) {
   expect_rejected("", 1, "empty");
   expect_rejected("# note\ncollect\nend\n", 2, "starts with `tensorsan 1`");
-  expect_rejected("tensorsan 2\ncollect\nend\n", 1, "needs a newer tensorsan");
+  expect_rejected("tensorsan 3\ncollect\nend\n", 1, "needs a newer tensorsan");
   expect_rejected("tensorsan 1\ncollect\n", 2, "cut short");
   expect_rejected(listing_of(""), 2, "no steps");
   expect_rejected(listing_of("collect\n") + "collect\n", 4, "text after `end`");

@@ -16,7 +16,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Frame, module, offset)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Place, what, step, stack, role, holder)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Failure, kind, signature, title, step, places, access)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Job, program, with_history, seed, first, count, scenarios,
-                                   favoured, scheduler, longest, avoided, fuzz_target, corpus)
+                                   favoured, scheduler, longest, avoided, fuzz_target, corpus,
+                                   function, recordings_file, recordings)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProbeResult, verdict, detail)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Outcome, must_restart, error, notes)
 

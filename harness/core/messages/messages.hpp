@@ -42,6 +42,11 @@ struct Job {
 
   std::string fuzz_target;
   std::vector<std::string> corpus;  // Folders. New inputs go to the first.
+
+  // For `fuzz calls`: the function to vary, and where in which file its recordings start.
+  std::string function;
+  std::string recordings_file;
+  std::vector<uint64_t> recordings;
 };
 
 struct Tally {

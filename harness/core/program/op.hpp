@@ -14,6 +14,7 @@ enum class Op {
   drop, cycle, collect, gc, flood, tag, keep, recall, callback, finalize, raise, fork, exit,
   parameter, forward, function, backward, gradient, vjp, hook, scope, unhook, inspect, argument,
   multiply,
+  input, call, examine, enlarge,
   allocate, lend, fill, duplicate, transfer, narrow, fetch, differentiate, stall, await, drain,
 };
 // clang-format on

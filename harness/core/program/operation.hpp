@@ -61,6 +61,8 @@ struct Operation {
   bool names_runtime = false;
   bool has_shape = false;
   bool has_strides = false;  // Its shape is then raw too: any numbers will do.
+  // Its operands, integers and shape follow a recording, so the usual limits do not apply.
+  bool follows_recording = false;
 
   // How it is generated.
   Group group = Group::none;

@@ -66,17 +66,17 @@ int parse_handle(std::string_view word) {
   return *number;
 }
 
-Shape parse_shape(std::string_view word) {
+Shape parse_shape(std::string_view word, int64_t most) {
   Shape shape;
   if (word == "scalar") return shape;
   Shape filled;
   for (const std::string_view extent : split(word, "x")) {
-    shape.push_back(parse_in_range("each extent of shape", extent, 0, kMaxElements));
+    shape.push_back(parse_in_range("each extent of shape", extent, 0, most));
     filled.push_back(std::max<int64_t>(shape.back(), 1));
   }
   if (shape.size() > kMaxRank) reject(text("shape has more than {} axes", kMaxRank));
-  if (element_count(filled) > kMaxElements) {
-    reject(text("shape has more than {} elements", kMaxElements));
+  if (element_count(filled) > most) {
+    reject(text("shape has more than {} elements", most));
   }
   return shape;
 }
@@ -129,6 +129,7 @@ class Parser {
     if (line.size() > kMaxLineBytes) reject(text("longer than {} bytes", kMaxLineBytes));
     const auto control = [](char c) { return uint8_t(c) < 0x20 && c != '\t' && c != '\r'; };
     if (std::ranges::any_of(line, control)) reject("binary data; a program is UTF-8 text");
+    if (trim(line).starts_with('|') && !ended_) return take_recording_text(trim(line));
     line = trim(without_comment(line));
     if (line.empty()) return;
     const Words words = words_of(line);
@@ -145,6 +146,9 @@ class Parser {
     } else if (words[0] == "kernels") {
       if (words.size() != 2) reject("`kernels` needs the name of one family");
       program_.kernels = words[1];
+    } else if (words[0] == "recording") {
+      if (words.size() != 2) reject("`recording` needs one id");
+      program_.recording = words[1];
     } else if (words[0] == "sanitizer") {
       const std::string_view name = trim(line.substr(words[0].size()));
       program_.sanitizer = Sanitizer(parse_word("sanitizer", name, kSanitizerNames));
@@ -159,7 +163,7 @@ class Parser {
   }
 
   Program finish() {
-    if (!started_) reject(text("empty; a program starts with `tensorsan {}`", kFormatVersion));
+    if (!started_) reject("empty; a program starts with `tensorsan 1`");
     if (!ended_) reject("no `end` line; the file is cut short");
     if (program_.steps.empty()) reject("the program has no steps");
     return std::move(program_);
@@ -169,13 +173,21 @@ class Parser {
   void take_version(const Words& words) {
     const auto version = words.size() == 2 ? parse_number<int>(words[1]) : std::nullopt;
     if (words[0] != "tensorsan" || !version || *version < 1) {
-      reject(text("a program starts with `tensorsan {}`", kFormatVersion));
+      reject("a program starts with `tensorsan 1`");
     }
     if (*version > kFormatVersion) {
-      reject(text("format {} needs a newer tensorsan; this one reads format {}", *version,
+      reject(text("format {} needs a newer tensorsan; this one reads up to format {}", *version,
                   kFormatVersion));
     }
     started_ = true;
+  }
+
+  // Both ends are marked, so that no editor can trim a blank off the text.
+  void take_recording_text(std::string_view line) {
+    if (program_.recording.empty())
+      reject("a line that starts with `|` must follow `recording ID`");
+    if (line.size() < 2 || !line.ends_with('|')) reject("a line of a recording must end with `|`");
+    program_.recording_json += line.substr(1, line.size() - 2);
   }
 
   void take_schedule(const Words& words) {
@@ -207,6 +219,9 @@ class Parser {
     if (operation == nullptr) {
       reject(text("unknown operation {}; `tensorsan list` shows them", quoted(words[0])));
     }
+    if (operation->follows_recording && program_.recording.empty()) {
+      reject(text("`{}` needs a `recording` line above it", operation->name));
+    }
     Step step(*operation);
     step.result = result;
     take_arguments(step, std::span(words).subspan(1));
@@ -221,6 +236,11 @@ class Parser {
     }
     for (const Sort sort : operation.operands) {
       step.operands.push_back(live_handle(words.front(), sort));
+      words = words.subspan(1);
+    }
+    while (step.is(Op::call) && !words.empty() &&
+           words.front().find('=') == std::string_view::npos) {
+      step.operands.push_back(live_handle(words.front(), Sort::tensor));
       words = words.subspan(1);
     }
     if (operation.names_runtime && step.operands.empty() && !words.empty()) {
@@ -245,7 +265,10 @@ class Parser {
     } else if (name == "to" && operation.names_runtime && !step.operands.empty()) {
       step.runtime = parse_runtime(value);
     } else if (name == "shape" && operation.has_shape) {
-      step.shape = operation.has_strides ? parse_axes(name, value, "x") : parse_shape(value);
+      const int64_t most = operation.follows_recording ? kMaxInputElements : kMaxElements;
+      step.shape = operation.has_strides ? parse_axes(name, value, "x") : parse_shape(value, most);
+    } else if (name == "integers" && step.is(Op::call)) {
+      step.integers = parse_axes(name, value, ",");
     } else if (name == "strides" && operation.has_strides) {
       step.strides = parse_axes(name, value, ",");
     } else if (name == "in") {

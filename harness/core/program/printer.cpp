@@ -45,6 +45,7 @@ std::string to_text(const Step& step) {
   if (operation.names_runtime) line += (step.operands.empty() ? " " : " to=") + step.runtime;
   if (operation.has_shape) line += " shape=" + to_text(step.shape);
   if (!step.strides.empty()) line += " strides=" + joined(step.strides, ",");
+  if (!step.integers.empty()) line += " integers=" + joined(step.integers, ",");
   for (size_t i = 0; i < step.arguments.size(); ++i) {
     const Parameter& parameter = operation.parameters[i];
     const int64_t value = step.arguments[i];
@@ -58,7 +59,7 @@ std::string to_text(const Step& step) {
 }
 
 std::string to_text(const Program& program) {
-  std::string listing = text("tensorsan {}\n", kFormatVersion);
+  std::string listing = text("tensorsan {}\n", program.recording.empty() ? 1 : kFormatVersion);
   for (const std::string& library : program.libraries) listing += text("with {}\n", library);
   if (!program.blas.empty()) listing += text("blas {}\n", program.blas);
   if (!program.kernels.empty()) listing += text("kernels {}\n", program.kernels);
@@ -70,7 +71,14 @@ std::string to_text(const Program& program) {
                     schedule.seed, schedule.depth);
   }
   if (program.repeats != 1) listing += text("repeat {}\n", program.repeats);
+  if (!program.recording.empty()) listing += text("recording {}\n", program.recording);
   for (const Step& step : program.steps) listing += to_text(step) + "\n";
+  // Last, so that a reader meets the steps first.
+  constexpr size_t kLineLength = 2000;
+  const std::string_view json = program.recording_json;
+  for (size_t at = 0; at < json.size(); at += kLineLength) {
+    listing += text("|{}|\n", json.substr(at, kLineLength));
+  }
   return listing + "end\n";
 }
 

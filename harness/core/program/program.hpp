@@ -12,13 +12,15 @@
 
 namespace tensorsan {
 
-inline constexpr int kFormatVersion = 1;
+// Format 2 added recordings. A program without one is still written as format 1.
+inline constexpr int kFormatVersion = 2;
 inline constexpr size_t kMaxProgramBytes = size_t{1} << 20;
 inline constexpr size_t kMaxLineBytes = 4096;
 inline constexpr size_t kMaxSteps = 4096;
 inline constexpr int kMaxHandle = 9999;
 inline constexpr int kMaxRank = 64;
 inline constexpr int64_t kMaxElements = 65536;
+inline constexpr int64_t kMaxInputElements = int64_t{1} << 20;  // For the arguments of a `call`.
 inline constexpr int kMaxPoint = 1000000;
 inline constexpr int kMaxRepeats = 1000000;
 
@@ -50,6 +52,7 @@ struct Step {
   Shape shape;
   Shape strides;                   // One for each axis, or none for row-major.
   std::vector<int64_t> arguments;  // One for each of the operation's parameters.
+  Shape integers;                  // What a `call` passes, or none for what was recorded.
 
   int body_of = kNoHandle;  // The callback that runs this step, instead of the program.
   Thread thread = Thread::main;
@@ -98,9 +101,12 @@ struct Program {
   std::optional<Sanitizer> sanitizer;  // The one that it was found under.
   Schedule schedule;
   std::vector<Step> steps;
-  std::string blas = {};     // The library behind the `blas` back end.
-  std::string kernels = {};  // The CPU kernel family for `multiply` steps.
-  int repeats = 1;           // How often it runs in one process, unless it fails sooner.
+  std::string blas = {};       // The library behind the `blas` back end.
+  std::string kernels = {};    // The CPU kernel family for `multiply` steps.
+  int repeats = 1;             // How often it runs in one process, unless it fails sooner.
+  std::string recording = {};  // The id of the recording that its `call` steps replay.
+  // The recording itself. The inputs of a search leave it out, since their worker has it.
+  std::string recording_json = {};
 
   bool is_threaded() const;
   bool fails_allocations() const;
