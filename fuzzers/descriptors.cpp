@@ -64,7 +64,7 @@ void start_anew(Program& program, const Mix& mix, Random& random) {
   forge.result = 0;
   read.operands = {0};
   forge.runtime = pick_consumer(mix, random);
-  draw_descriptor(forge, Daring::any, random);
+  draw_descriptor(forge, DescriptorRange::any, random);
   program = {};
   program.steps = {forge, read};
   add_use(program, mix, random);
@@ -81,7 +81,7 @@ void mutate_case(Program& program, const Mix& mix, Random& random) {
   } else if (drawn < 10 && program.steps.size() > 1) {
     program.steps.erase(program.steps.begin() + 1 + random.below(program.steps.size() - 1));
   } else {
-    edit_descriptor(program.steps.front(), Daring::any, random);
+    edit_descriptor(program.steps.front(), DescriptorRange::any, random);
   }
   settle(program);
 }

@@ -6,8 +6,9 @@ namespace tensorsan::generators {
 namespace {
 
 // A custom Function whose forward or backward hands its tensor over, as a wrapped model does.
-void differentiate_elsewhere(Draft& draft) {
-  constexpr StepGenerator kBody[] = {{cross, 3}, {collect, 2}, {kernel, 1}, {drop, 1}};
+void share_during_autograd(Draft& draft) {
+  constexpr StepGenerator kBody[] = {
+      {share_with_collected, 3}, {collect, 2}, {kernel, 1}, {drop, 1}};
   Random& random = draft.random;
   parameter(draft);
   const DraftHandle leaf = draft.made();
@@ -17,7 +18,7 @@ void differentiate_elsewhere(Draft& draft) {
     draft.add(Op::argument);
     draft.made().runtime = leaf.runtime;
     draft.made().dtype = leaf.dtype;
-    cross(draft);
+    share_with_collected(draft);
     for (int64_t left = random.between(0, 3); left > 0; --left) extend_with_one_of(draft, kBody);
   });
   draft.add(Op::function, {leaf, callback}).set("during", random.one_in(4));
@@ -26,7 +27,7 @@ void differentiate_elsewhere(Draft& draft) {
 
 }  // namespace
 
-bool collect_elsewhere(Draft& draft) {
+bool collect_in_other_runtime(Draft& draft) {
   const RuntimeInfo* runtime = draft.pick_runtime_that_can("gc");
   if (runtime == nullptr || draft.random.one_in(3)) return false;
   draft.add(Op::gc, {}, *runtime);
@@ -35,7 +36,7 @@ bool collect_elsewhere(Draft& draft) {
 }
 
 // Into or out of the collected runtime.
-void cross(Draft& draft) {
+void share_with_collected(Draft& draft) {
   const RuntimeInfo* collected = draft.pick_runtime_that_can("gc");
   const auto source = draft.pick(Sort::tensor, [](const DraftHandle& handle) {
     return handle.runtime->offers.contains("dlpack");
@@ -50,7 +51,7 @@ void cross(Draft& draft) {
 void train(Draft& draft) {
   constexpr StepGenerator kTraining[] = {{forward, 3}, {hook, 2}, {backward, 3}};
   if (draft.pick_runtime_that_can("backward") == nullptr) return;
-  if (draft.random.one_in(2)) return differentiate_elsewhere(draft);
+  if (draft.random.one_in(2)) return share_during_autograd(draft);
   for (int64_t left = draft.random.between(1, 4); left > 0; --left)
     extend_with_one_of(draft, kTraining);
 }

@@ -17,7 +17,7 @@ void change_owner(Draft& draft);
 void share(Draft& draft);
 void capsule(Draft& draft);
 void crafted_share(Draft& draft);
-void gather_crowd(Draft& draft);
+void export_many_times(Draft& draft);
 void fail_allocations_of_one_exchange(Draft& draft);
 
 // descriptors.cpp
@@ -42,8 +42,8 @@ void unhook(Draft& draft);
 void inspect(Draft& draft);
 
 // collectors.cpp
-bool collect_elsewhere(Draft& draft);  // False if it added nothing.
-void cross(Draft& draft);
+bool collect_in_other_runtime(Draft& draft);  // False if it added nothing.
+void share_with_collected(Draft& draft);
 void train(Draft& draft);
 void flood(Draft& draft);
 void vary_timing(Draft& draft);

@@ -11,7 +11,7 @@ void cycle(Draft& draft) {
 }
 
 void collect(Draft& draft) {
-  if (!collect_elsewhere(draft)) draft.add_random(Op::collect);
+  if (!collect_in_other_runtime(draft)) draft.add_random(Op::collect);
 }
 
 void keep(Draft& draft) {

@@ -61,7 +61,7 @@ void crafted_share(Draft& draft) {
 }
 
 // Counts wrap and lists of exports break only once there are more than a program usually holds.
-void gather_crowd(Draft& draft) {
+void export_many_times(Draft& draft) {
   Random& random = draft.random;
   const auto source = draft.pick(Sort::tensor, [](const DraftHandle& handle) {
     return handle.runtime->offers.contains("dlpack") && !handle.runtime->library.empty();
@@ -69,7 +69,7 @@ void gather_crowd(Draft& draft) {
   if (!source) return;
   const int64_t most = random.one_in(10) ? 400 : random.pick({6, 12, 24, 80});
   const bool as_capsules = random.one_in(2);
-  std::vector<DraftHandle> crowd = {*source};
+  std::vector<DraftHandle> holders = {*source};
   for (int64_t left = random.between(most / 2, most); left > 0; --left) {
     if (as_capsules) {
       draft.add(Op::export_capsule, {*source}).set("version", random.one_in(4));
@@ -78,12 +78,12 @@ void gather_crowd(Draft& draft) {
     } else {
       return;
     }
-    crowd.push_back(draft.made());
+    holders.push_back(draft.made());
   }
-  while (!crowd.empty()) {
-    std::swap(crowd[random.below(crowd.size())], crowd.back());
-    draft.add(Op::drop, {crowd.back()});
-    crowd.pop_back();
+  while (!holders.empty()) {
+    std::swap(holders[random.below(holders.size())], holders.back());
+    draft.add(Op::drop, {holders.back()});
+    holders.pop_back();
   }
 }
 

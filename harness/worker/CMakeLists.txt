@@ -1,6 +1,6 @@
 # These need no Python, so that libraries which are preloaded into any process can use them.
 tensorsan_part(memory TREES memory schedule USES core)
-tensorsan_part(runtimes TREES cpython gemm oracles protocols FOLDERS runtimes runtimes/cuda
+tensorsan_part(runtimes TREES cpython gemm model oracles protocols FOLDERS runtimes runtimes/cuda
   USES memory)
 target_sources(tensorsan_runtimes PRIVATE runtimes/julia/code_memory.cpp runtimes/julia/embedding.cpp
   runtimes/julia/runtime.cpp)

@@ -24,12 +24,12 @@ Step forge_of(const std::string& fields) {
   return program_of("t0 = forge rich " + fields + "\n").steps[0];
 }
 
-std::vector<Step> drawn_steps(Daring daring, int count) {
+std::vector<Step> drawn_steps(DescriptorRange range, int count) {
   std::vector<Step> steps;
   Random random(1);
   Step step = forge_of("");
   for (int i = 0; i < count; ++i) {
-    (i % 4 == 0 ? draw_descriptor : edit_descriptor)(step, daring, random);
+    (i % 4 == 0 ? draw_descriptor : edit_descriptor)(step, range, random);
     steps.push_back(step);
   }
   return steps;
@@ -110,7 +110,7 @@ TEST(RawDescriptor, BadTextIsRefused) {
 
 TEST(DescriptorEdits, ResultsParseCanBeForgedAndShowEveryTrait) {
   std::set<std::string_view> traits;
-  for (const Step& step : drawn_steps(Daring::any, 8000)) {
+  for (const Step& step : drawn_steps(DescriptorRange::any, 8000)) {
     ASSERT_EQ(program_of(to_text(step) + "\n").steps[0], step) << to_text(step);
     const RawDescriptor descriptor(step);
     ASSERT_TRUE(descriptor.can_be_forged()) << to_text(step);
@@ -128,7 +128,7 @@ TEST(DescriptorEdits, ResultsParseCanBeForgedAndShowEveryTrait) {
 
 TEST(Forgery, ValidElementsLieInItsMemoryAndReachBothEnds) {
   int checked = 0;
-  for (Step step : drawn_steps(Daring::any, 2500)) {
+  for (Step step : drawn_steps(DescriptorRange::any, 2500)) {
     if (!RawDescriptor(step).is_valid()) continue;
     const Forgery forgery(step.set("byte_offset", 0));
     if (forgery.descriptor.dtype() == nullptr) continue;
@@ -189,7 +189,7 @@ TEST(DescriptorShrinking, NeverChangesValidity) {
   const auto has_null_strides = [](const RawDescriptor& given) { return given.null_strides; };
   EXPECT_EQ(minimized("shape=2x3 null_strides=yes minor=1", has_null_strides),
             "shape=1 minor=0 null_strides=yes");
-  for (const Step& step : drawn_steps(Daring::any, 100)) {
+  for (const Step& step : drawn_steps(DescriptorRange::any, 100)) {
     const bool is_valid = RawDescriptor(step).is_valid();
     Random verdicts(7);
     minimize({{}, {}, {}, {step}}, [&](const Program& tried) {

@@ -5,8 +5,8 @@
 #include <thread>
 
 #include "programs.hpp"
-#include "worker/schedule/conductor.hpp"
 #include "worker/schedule/step_order.hpp"
+#include "worker/schedule/thread_scheduler.hpp"
 
 namespace tensorsan {
 namespace {
@@ -87,20 +87,20 @@ TEST(Policies, PctFindsADepthTwoBugAsOftenAsPromised) {
 }
 
 // Plays a program on real threads, one for each step, as the worker would.
-struct Performance {
+struct ScheduledRun {
   using Body = std::function<void(Thread thread, int step)>;
 
-  explicit Performance(const std::string& steps)
-      : program(program_of(steps)), conductor(program, make_policy(program, kPoints), progress) {}
+  explicit ScheduledRun(const std::string& steps)
+      : program(program_of(steps)), scheduler(program, make_policy(program, kPoints), progress) {}
 
   void start(const Body& body) {
     for (int step = 0; step < int(program.steps.size()); ++step) {
       threads.emplace_back([this, body, step] {
         const Thread thread = program.steps[step].thread;
-        conductor.arrive(thread, step, {needs[step]});
+        scheduler.arrive(thread, step, {needs[step]});
         body(thread, step);
-        conductor.finish_step(step);
-        conductor.leave(thread, step, kPoints);
+        scheduler.finish_step(step);
+        scheduler.leave(thread, step, kPoints);
         ++finished;
       });
     }
@@ -112,7 +112,7 @@ struct Performance {
     start([&](Thread thread, int step) {
       for (int point = 1; point <= 3; ++point) {
         log += (step == 0 ? "abc" : "ABC")[point - 1];
-        conductor.yield(thread, step, point, {}, false);
+        scheduler.yield(thread, step, point, {}, false);
       }
     });
     threads.clear();
@@ -122,7 +122,7 @@ struct Performance {
   Program program;
   std::vector<std::vector<int>> needs = prerequisites_of(program);
   Progress progress{};
-  Conductor conductor;
+  ThreadScheduler scheduler;
   std::atomic<int> finished = 0;
   std::vector<std::jthread> threads;
 };
@@ -134,16 +134,16 @@ TEST(Conducting, FollowsWrittenSwitches) {
       {"collect switch=1:native1\ncollect on=native1 switch=2:main\n", "aABbcC"},
       {"t0 = create native switch=1:native1\nread t0 on=native1\n", "abcABC"},  // Not ready yet.
   };
-  for (const auto& [steps, order] : cases) EXPECT_EQ(Performance(steps).trace(), order) << steps;
+  for (const auto& [steps, order] : cases) EXPECT_EQ(ScheduledRun(steps).trace(), order) << steps;
 }
 
 TEST(Conducting, RecordedSwitchesReplayARandomSchedule) {
   std::set<std::string> orders;
   for (int seed = 0; seed < 30; ++seed) {
-    Performance first("schedule random seed=" + std::to_string(seed) +
-                      "\ncollect\ncollect on=native1\n");
+    ScheduledRun first("schedule random seed=" + std::to_string(seed) +
+                       "\ncollect\ncollect on=native1\n");
     const std::string order = first.trace();
-    Performance replay("collect\ncollect on=native1\n");
+    ScheduledRun replay("collect\ncollect on=native1\n");
     replay.program = first.progress.with_switches(first.program);
     EXPECT_EQ(replay.trace(), order) << seed;
     orders.insert(order);
@@ -153,18 +153,18 @@ TEST(Conducting, RecordedSwitchesReplayARandomSchedule) {
 
 // Deadlocked threads can never be joined, so this ends the process: with 3 for a deadlock.
 [[noreturn]] void lock_in_opposite_orders(const std::string& steps) {
-  Performance performance(steps);
+  ScheduledRun scheduled(steps);
   std::array<std::mutex, 2> mutexes;
-  performance.start([&](Thread thread, int step) {
+  scheduled.start([&](Thread thread, int step) {
     const auto lock = [&](int point, std::mutex& mutex) {
-      performance.conductor.yield(thread, step, point, {{}, false, mutex.native_handle()}, false);
+      scheduled.scheduler.yield(thread, step, point, {{}, false, mutex.native_handle()}, false);
       return std::unique_lock(mutex);
     };
     const auto outer = lock(1, mutexes[step]);
     const auto inner = lock(2, mutexes[1 - step]);
   });
-  while (!performance.progress.deadlocked && performance.finished < 2) std::this_thread::yield();
-  _exit(performance.progress.deadlocked ? 3 : 0);
+  while (!scheduled.progress.deadlocked && scheduled.finished < 2) std::this_thread::yield();
+  _exit(scheduled.progress.deadlocked ? 3 : 0);
 }
 
 TEST(ConductingDeathTest, FlagsATwoMutexDeadlockOnlyUnderTheOrderThatCausesIt) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/messages/checks.hpp"
 #include "core/support/error.hpp"
 #include "core/support/format.hpp"
 #include "core/support/strings.hpp"
@@ -25,7 +26,7 @@ bool Signature::covers_step(const Signature& other) const {
          std::ranges::includes(other.details, details);
 }
 
-bool Signature::is_drift() const { return check == "heap-grows" || check == "references-drift"; }
+bool Signature::is_drift() const { return check_named(check).is_drift; }
 
 std::vector<std::string> Signature::libraries() const {
   std::vector<std::string> names;

@@ -18,6 +18,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Failure, kind, signature, title, step, places
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Job, program, with_history, seed, first, count, scenarios,
                                    favoured, scheduler, longest, avoided, fuzz_target, corpus,
                                    function, recordings_file, recordings)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RuleCase, steps, if_refused, set_up_steps)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Rule, number, summary, cases, why_untested)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProbeResult, verdict, detail)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Outcome, must_restart, error, notes)
 
@@ -41,7 +43,7 @@ void from_json(const json& in, RuntimeInfo& runtime) {
 }
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Hello, status, error, sanitizer, versions, skipped,
-                                                loaded, runtimes, kernels, kernel_families)
+                                                loaded, runtimes, kernels, kernel_families, rules)
 
 namespace {
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/messages/failure.hpp"
+#include "core/messages/rule.hpp"
 #include "core/messages/step_results.hpp"
 #include "core/program/runtime_info.hpp"
 
@@ -24,6 +25,7 @@ struct Hello {
   std::vector<RuntimeInfo> runtimes;
   std::string kernels;                       // The family that a GEMM back end really uses,
   std::vector<std::string> kernel_families;  // and all that it could be told to use here.
+  std::map<std::string, std::vector<Rule>> rules = {};  // By protocol.
 };
 
 // One program; or, if `program` is empty, a batch to generate or to fuzz.
@@ -44,9 +46,9 @@ struct Job {
   std::vector<std::string> corpus;  // Folders. New inputs go to the first.
 
   // For `fuzz calls`: the function to vary, and where in which file its recordings start.
-  std::string function;
-  std::string recordings_file;
-  std::vector<uint64_t> recordings;
+  std::string function = {};
+  std::string recordings_file = {};
+  std::vector<uint64_t> recordings = {};
 };
 
 struct Tally {

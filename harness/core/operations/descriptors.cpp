@@ -15,7 +15,7 @@ Parameter with_aliases(Parameter parameter, std::span<const std::string_view> al
 const DType* forged_dtype(const Step& step) { return RawDescriptor(step).dtype(); }
 
 void draw_forge(Draft& draft, Step& step) {
-  draw_descriptor(step, Daring::modest, draft.random);
+  draw_descriptor(step, DescriptorRange::valid_and_small, draft.random);
   const DType* dtype = forged_dtype(step);
   draft.made().dtype = dtype != nullptr ? dtype : &all_dtypes().front();
 }

@@ -250,13 +250,14 @@ Step with_flaws_alone(Step step) {
 
 }  // namespace
 
-void edit_descriptor(Step& forge, Daring daring, Random& random) {
+void edit_descriptor(Step& forge, DescriptorRange range, Random& random) {
   // Bounded, since a step that was written by hand may be beyond repair by one edit.
   for (int tries = 0; tries < 100; ++tries) {
     Step step = edited(forge, random);
-    if (daring == Daring::modest && element_count(step.shape) > kMaxElements) continue;
+    if (range == DescriptorRange::valid_and_small && element_count(step.shape) > kMaxElements)
+      continue;
     if (!RawDescriptor(step).is_valid()) {
-      if (daring == Daring::modest || random.one_in(2)) continue;
+      if (range == DescriptorRange::valid_and_small || random.one_in(2)) continue;
       step = with_flaws_alone(step);
     }
     const RawDescriptor descriptor(step);
@@ -270,14 +271,14 @@ void edit_descriptor(Step& forge, Daring daring, Random& random) {
   }
 }
 
-void draw_descriptor(Step& forge, Daring daring, Random& random) {
+void draw_descriptor(Step& forge, DescriptorRange range, Random& random) {
   forge.arguments = Step(*forge.operation).arguments;
   new_shape(forge, random);
   forge.strides.clear();
   if (random.one_in(2)) usual_type(forge, random);
   forge.set("guard", random.below(2));
   for (int left = random.pick({1, 1, 2, 2, 3}); left > 0; --left) {
-    edit_descriptor(forge, daring, random);
+    edit_descriptor(forge, range, random);
   }
 }
 

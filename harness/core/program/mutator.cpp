@@ -100,7 +100,8 @@ void change_shape(Shape& shape, Random& random) {
 
 void change_argument(Program& program, const Mix&, Random& random) {
   Step& step = pick_step(program, random);
-  if (step.operation->has_strides) return edit_descriptor(step, Daring::modest, random);
+  if (step.operation->has_strides)
+    return edit_descriptor(step, DescriptorRange::valid_and_small, random);
   if (step.operation->has_shape && random.one_in(2)) return change_shape(step.shape, random);
   if (step.arguments.empty()) return;
   const size_t at = random.below(step.arguments.size());

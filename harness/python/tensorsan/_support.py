@@ -14,7 +14,7 @@ _Handed = TypeVar("_Handed")
 _MAX_VERSIONS = {"current": (1, 3), "1.0": (1, 0), "future": (2, 0)}
 _CPU = 1
 _CPU_DEVICE = (_CPU, 0)
-_BALLAST = 64
+_SPARE_REFERENCES = 64
 _TAG = "tensorsan_tag"
 
 device_thread: Callable[[Callable[[], None]], None] | None = None
@@ -132,7 +132,7 @@ def export(producer: Any, version: str, copy: bool | None, names_device: int = 0
 def watched_arguments() -> list[Any]:
     """Tuples that `export` passes, with spare references for a library that drops one too many."""
     arguments = [_MAX_VERSIONS["current"], _CPU_DEVICE]
-    _spare_references.extend(arguments * _BALLAST**2)
+    _spare_references.extend(arguments * _SPARE_REFERENCES**2)
     return arguments
 
 
@@ -166,7 +166,7 @@ def sweep() -> None:
         gc.freeze()
 
 
-def bury(held: Any) -> None:
+def leave_in_cycle(held: Any) -> None:
     ring = [held]
     ring.append(ring)
 
@@ -204,14 +204,14 @@ def resurrect_later(held: Any) -> Callable[[], Any]:
 
 def hand_over(callback: _Handed) -> _Handed:
     """Keeps spare references, so that a library which drops one too many is caught, not fatal."""
-    _handed_over.append([callback] * _BALLAST)
+    _handed_over.append([callback] * _SPARE_REFERENCES)
     return callback
 
 
 def take_imbalance() -> int:
     """How far the first unbalanced callback's count is from that of one never handed over."""
-    everything = [*_handed_over, [lambda: None] * _BALLAST]
-    counts = [sys.getrefcount(ballast[0]) for ballast in everything]
+    everything = [*_handed_over, [lambda: None] * _SPARE_REFERENCES]
+    counts = [sys.getrefcount(references[0]) for references in everything]
     drift = next((count - counts[-1] for count in counts if count != counts[-1]), 0)
     if drift == 0:
         _handed_over.clear()

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include "core/messages/rule.hpp"
 #include "core/program/parser.hpp"
 #include "core/support/error.hpp"
 #include "core/support/format.hpp"
 #include "core/support/strings.hpp"
-#include "supervisor/campaigns/rules.hpp"
 
 namespace tensorsan {
 namespace {
@@ -93,7 +93,7 @@ void check_rules(ForkServer& server, const RuntimeInfo& tested, Search& search, 
   const Subject subject = find_subject(worker, tested);
   const Stopwatch clock;
   size_t hangs = 0;
-  for (const Rule& rule : all_rules()) {
+  for (const Rule& rule : server.hello.rules.at("dlpack")) {
     // A rule's verdict is the worst that any of its programs earns.
     Judgement worst = {not_applicable, std::string(rule.why_untested)};
     for (const RuleCase& tried : rule.cases) {

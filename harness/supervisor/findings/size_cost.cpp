@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/messages/checks.hpp"
 #include "core/program/descriptor.hpp"
 #include "core/support/strings.hpp"
 
@@ -19,7 +20,7 @@ constexpr std::string_view kOutOfMemoryMessages[] = {
 bool is_cost_of_size(const Failure& failure) {
   const Signature& signature = failure.signature;
   if (!contains(signature.traits, kHugeTrait)) return false;
-  if (signature.check == "endless-call" || signature.check == "null-dereference") return true;
+  if (check_named(signature.check).is_usual_when_huge) return true;
   return failure.kind == Kind::crash && std::ranges::any_of(kOutOfMemoryMessages, [&](auto sign) {
            return failure.log.find(sign) != std::string::npos;
          });

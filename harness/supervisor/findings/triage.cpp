@@ -1,5 +1,6 @@
 #include "supervisor/findings/triage.hpp"
 
+#include "core/messages/checks.hpp"
 #include "core/program/minimizer.hpp"
 #include "core/program/printer.hpp"
 #include "core/support/clock.hpp"
@@ -142,7 +143,8 @@ void refine(Worker& worker, Finding& finding, double seconds) {
   // Reusing a process is far quicker, but what an earlier try left there can mislead.
   for (const bool always_fresh : {false, true}) {
     if (measured.reproduced > 0 || is_interrupted()) break;
-    if (!always_fresh && confirmed.failure.signature.check == "unrepeatable") continue;
+    if (!always_fresh && check_named(confirmed.failure.signature.check).needs_fresh_process)
+      continue;
     finding = confirmed;
     shrink(worker, finding, seconds, always_fresh);
     measured = repeat(worker, finding.program, kAttempts);
@@ -164,7 +166,7 @@ void refine(Worker& worker, Finding& finding, double seconds) {
 bool is_tolerated(const Failure& failure) {
   if (is_cost_of_size(failure)) return true;
   const Signature& signature = failure.signature;
-  return (signature.check == "abort" || signature.check == "null-dereference") &&
+  return check_named(signature.check).is_usual_without_memory &&
          signature.traits.contains("allocation-failure");
 }
 

@@ -2,10 +2,10 @@
 
 #include <map>
 
+#include "core/messages/violation.hpp"
 #include "core/support/format.hpp"
 #include "core/support/strings.hpp"
 #include "core/support/words.hpp"
-#include "worker/oracles/violation.hpp"
 #include "worker/schedule/points.hpp"
 
 namespace tensorsan::py {

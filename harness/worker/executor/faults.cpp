@@ -11,8 +11,8 @@
 #include <cstring>
 
 #include "core/support/files.hpp"
-#include "worker/executor/julia_calls.hpp"
-#include "worker/executor/products.hpp"
+#include "worker/executor/hooks/julia_calls.hpp"
+#include "worker/executor/steps/products.hpp"
 #include "worker/memory/guarded_memory.hpp"
 #include "worker/memory/heap.hpp"
 #include "worker/memory/sanitizer.hpp"

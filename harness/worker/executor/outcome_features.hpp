@@ -1,6 +1,6 @@
 #pragma once
 
-#include "worker/executor/execution.hpp"
+#include "worker/executor/step_context.hpp"
 
 namespace tensorsan {
 

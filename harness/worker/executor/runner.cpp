@@ -12,8 +12,8 @@
 namespace tensorsan {
 namespace {
 
-// One run of a starved program repeats its exchange a hundred times or so.
-constexpr int kStarvedRuns = 6;
+// One run with `fail=each` repeats its exchange a hundred times or so.
+constexpr int kRunsWithFailingAllocations = 6;
 
 // TSan's hooks report the allocation of a thread's own storage, but not its release. With
 // autograd's own thread at work, the count depends on timing under any sanitizer. Julia's compiler
@@ -33,6 +33,9 @@ bool heap_count_is_exact(const Program& program) {
          std::ranges::none_of(program.steps, starts_thread);
 }
 
+using Purpose = Execution::Purpose;
+using enum Execution::Purpose;
+
 class Runner {
  public:
   Runner(WorkerState& state, const Program& program, std::span<const Signature> avoided)
@@ -43,10 +46,10 @@ class Runner {
     Readings after = before;
     take_readings(before);
     heap::record_history(with_history);
-    run_once(std::nullopt, true);
+    run_once(std::nullopt, checking);
     take_readings(after);
     // The run in order has warmed every cache, so switch points count alike in any process.
-    if (program_.is_threaded() && !failed()) run_once(points_, true);
+    if (program_.is_threaded() && !failed()) run_once(points_, checking);
     heap::record_history(false);
     if (failed()) return;
     // A type that was first seen in this run has no earlier reading; a moved counter forces a
@@ -62,25 +65,24 @@ class Runner {
  private:
   bool failed() const { return state_.outcome.failure.has_value(); }
 
-  void run_once(std::optional<int> points, bool counted) {
-    Execution execution(state_, program_, avoided_);
-    execution.is_measured = !counted;
+  void run_once(std::optional<int> points, Purpose purpose) {
+    Execution execution(state_, program_, avoided_, purpose);
     if (points) {
       execution.run_on_threads(*points);
     } else {
       execution.run_in_order();
-      points_ = execution.points_passed;
+      points_ = execution.points_passed();
     }
-    if (counted) state_.progress->steps += execution.steps_checked;
+    if (purpose == checking) state_.progress->steps += execution.steps_checked();
     // Dropping objects that are known to be corrupt would only hide the cause behind a crash.
-    if (state_.outcome.must_restart && execution.failure) report_and_stop(execution);
+    if (state_.outcome.must_restart && execution.failure()) report_and_stop(execution);
     execution.tear_down();
-    state_.outcome.failure = execution.failure;
-    if (names_the_leak_) everything_ = execution.everything;
+    state_.outcome.failure = execution.failure();
+    if (keeps_blame_) blame_ = execution.blame_of_all_steps();
   }
 
   [[noreturn]] void report_and_stop(const Execution& execution) {
-    state_.outcome.failure = execution.failure;
+    state_.outcome.failure = execution.failure();
     state_.report();
     _exit(0);
   }
@@ -104,24 +106,24 @@ class Runner {
     const std::function<Readings()> rerun = [&] {
       if (failed()) return total;
       if (std::exchange(is_first, false)) take_readings(start);
-      run_once(std::nullopt, false);
+      run_once(std::nullopt, measuring_leaks);
       take_readings(end);
       for (size_t i = 0; i < total.size(); ++i)
         total[i] += end[i] - std::exchange(start[i], end[i]);
       return total;
     };
-    const bool is_starved = program_.fails_allocations();
-    const auto drift =
-        find_steady_drift(before, after, rerun, is_starved ? kStarvedRuns : kConvincingRuns);
-    // A starved program has just run unstarved, which filled the caches.
-    const bool is_doubted = drift && drift->per_run > 0 && !is_starved &&
-                            (with_history || !state_.progress->has_shown_leak);
-    if (is_doubted) is_first = true;
-    const bool was_cache = is_doubted && !outlasts_caches(drift->counter, rerun);
+    const bool fails_allocations = program_.fails_allocations();
+    const auto drift = find_steady_drift(
+        before, after, rerun, fails_allocations ? kRunsWithFailingAllocations : kConvincingRuns);
+    // It already ran without allocation failures, which filled the caches.
+    const bool may_be_cache = drift && drift->per_run > 0 && !fails_allocations &&
+                              (with_history || !state_.progress->has_shown_leak);
+    if (may_be_cache) is_first = true;
+    const bool was_cache = may_be_cache && !outlasts_caches(drift->counter, rerun);
     if (!drift || was_cache || failed() || (drift->counter == 0 && drift->per_run < 0)) return;
     const auto origin = with_history && drift->counter == 0 ? find_leaked_block() : std::nullopt;
-    names_the_leak_ = true;
-    run_once(std::nullopt, false);
+    keeps_blame_ = true;
+    run_once(std::nullopt, measuring_leaks);
     state_.outcome.must_restart = true;
     state_.outcome.failure = describe(*drift);
     if (origin)
@@ -132,9 +134,9 @@ class Runner {
   std::optional<heap::Event> find_leaked_block() {
     heap::record_history(true);
     const size_t first = heap::history_length();
-    run_once(std::nullopt, false);
+    run_once(std::nullopt, measuring_leaks);
     const size_t end = heap::history_length();
-    run_once(std::nullopt, false);
+    run_once(std::nullopt, measuring_leaks);
     PyType_ClearCache();
     heap::record_history(false);
     return heap::first_survivor(first, end);
@@ -143,14 +145,14 @@ class Runner {
   Failure describe(const Drift& drift) const {
     if (drift.counter == 0) {
       const bool in_bytes = sanitizer::active() == Sanitizer::none;
-      return {Kind::leak, everything_.signature("heap-grows"),
+      return {Kind::leak, blame_.signature("heap-grows"),
               text("each run of these steps leaks {} {}", drift.per_run,
                    in_bytes ? "bytes" : "heap block(s)")};
     }
     const py::Ref& object = state_.long_lived[drift.counter - 1];
     const std::string name = object.has("__name__") ? object.attribute("__name__").string()
                                                     : "the argument " + object.string();
-    return {Kind::refcount, everything_.signature("references-drift"),
+    return {Kind::refcount, blame_.signature("references-drift"),
             text("each run of these steps {} {} reference(s) to {}",
                  drift.per_run > 0 ? "leaks" : "loses", std::abs(drift.per_run), name)};
   }
@@ -160,8 +162,8 @@ class Runner {
   std::span<const Signature> avoided_;
   const bool counts_heap_ = heap_count_is_exact(program_);
   int points_ = 0;
-  bool names_the_leak_ = false;
-  Blame everything_;
+  bool keeps_blame_ = false;
+  Blame blame_;
 };
 
 }  // namespace
@@ -169,9 +171,9 @@ class Runner {
 void run_program(WorkerState& state, const Program& program, std::span<const Signature> avoided,
                  bool with_history) {
   if (program.fails_allocations()) {
-    Program fed = program;
-    for (Step& step : fed.steps) step.fail_allocation = 0;
-    Runner(state, fed, avoided).run(with_history);
+    Program plain = program;
+    for (Step& step : plain.steps) step.fail_allocation = 0;
+    Runner(state, plain, avoided).run(with_history);
     if (state.outcome.failure) return;
   }
   if (program.repeats == 1) return Runner(state, program, avoided).run(with_history);

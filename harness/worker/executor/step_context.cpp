@@ -1,15 +1,17 @@
+#include "worker/executor/step_context.hpp"
+
 #include <cstring>
 
 #include "core/support/format.hpp"
-#include "worker/executor/execution.hpp"
-#include "worker/executor/hooks.hpp"
+#include "worker/executor/hooks/hooks.hpp"
 #include "worker/memory/heap.hpp"
+#include "worker/oracles/results.hpp"
 
 namespace tensorsan {
 
 StepContext::StepContext(Execution& in, const Step& run, int at)
     : execution(in),
-      state(in.state),
+      state(in.state_),
       step(run),
       index(at),
       outer_(std::exchange(points::position(), &position)) {
@@ -29,7 +31,8 @@ void StepContext::require(const Runtime& runtime, std::string_view ability) cons
 
 const TensorView& StepContext::usable_view() const {
   require(*operand().runtime, step.name());
-  if (operand().view() == nullptr || operand().unreadable) throw Skip{"its memory cannot be seen"};
+  if (operand().view() == nullptr || operand().unreadable)
+    throw Skip{"the address of its elements is unknown"};
   return *operand().view();
 }
 
@@ -39,16 +42,18 @@ Runtime& StepContext::named_runtime() const {
   return *runtime;
 }
 
-void StepContext::accuse(const Runtime& runtime, std::string_view action, std::string_view route) {
+void StepContext::blame_on(const Runtime& runtime, std::string_view action,
+                           std::string_view route) {
   // What failed would be our own glue as often as the library behind it.
-  if (fail_at > 0 && runtime.info.can("is_bridge")) throw Skip{"it goes through a bridge of ours"};
+  if (fail_at > 0 && runtime.info.can("is_bridge"))
+    throw Skip{"allocations are not failed in tensorsan's own bridges"};
   blame.add_site(state.site(runtime, action, route));
   constexpr size_t kUsualMost = 3;
   tallies.reserve(kUsualMost);
   tallies.push_back(&state.tally(runtime, action, route));
 }
 
-void StepContext::accuse_links(const Handle& handle) {
+void StepContext::blame_on_exchanges(const Handle& handle) {
   for (const Link& link : handle.provenance.links) {
     blame.add_site(link.exporter);
     blame.add_site(link.importer);
@@ -67,11 +72,23 @@ Handle& StepContext::make(Held held, Runtime* runtime, Provenance provenance) {
   result->runtime = runtime;
   result->provenance = std::move(provenance);
   if (result->provenance.origin < 0) result->provenance.origin = index;
-  if (result->held == nullptr) throw Skip{"it gave nothing"};
+  if (result->held == nullptr) throw Skip{"the runtime returned None"};
   if (const auto address = uintptr_t(result->held->python()); address != 0) {
     result->object_memory.emplace(Span{address, address + 1});
   }
   return *result;
+}
+
+void StepContext::observe_result() {
+  Handle& handle = *result;
+  const auto view = call([&] {
+    if (PyObject* object = handle.held->python(); object != nullptr && !position.scheduler) {
+      const py::Gil gil;
+      state.watch_type_of(object);
+    }
+    return handle.held->describe();
+  });
+  if (view) start_shadow(handle, *view);
 }
 
 void StepContext::publish_blame() {
@@ -97,18 +114,19 @@ void StepContext::publish_blame() {
   heap::set_step(index);
 }
 
-StepContext::InLibrary::InLibrary(StepContext& context, bool may_starve) : context_(context) {
+StepContext::InLibrary::InLibrary(StepContext& context, bool may_fail_allocation)
+    : context_(context) {
   context.publish_blame();
   context.state.progress->heartbeat.fetch_add(1, std::memory_order_relaxed);
-  context.execution.model_lock.unlock();
-  context.position.fail_in = may_starve ? context.fail_at : 0;
+  context.execution.model_lock_.unlock();
+  context.position.fail_in = may_fail_allocation ? context.fail_at : 0;
   context.position.in_library = true;
 }
 
 StepContext::InLibrary::~InLibrary() {
   context_.position.in_library = false;
   if (context_.position.has_collected) await_injected_collection();
-  context_.execution.model_lock.lock();
+  context_.execution.model_lock_.lock();
 }
 
 }  // namespace tensorsan

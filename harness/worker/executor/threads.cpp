@@ -7,34 +7,34 @@
 
 namespace tensorsan {
 
-void Execution::run_thread(Thread thread, Conductor& conductor,
+void Execution::run_thread(Thread thread, ThreadScheduler& scheduler,
                            const std::vector<std::vector<int>>& needs) {
   int last = -1;
-  for (int index = 0; index < int(program.steps.size()); ++index) {
-    const Step& step = program.steps[index];
+  for (int index = 0; index < int(program_.steps.size()); ++index) {
+    const Step& step = program_.steps[index];
     if (step.thread != thread || step.body_of != kNoHandle) continue;
     if (last < 0) {
-      conductor.arrive(thread, index, {needs[index]});
+      scheduler.arrive(thread, index, {needs[index]});
     } else {
-      conductor.yield(thread, index, 0, {needs[index]}, false);
+      scheduler.yield(thread, index, 0, {needs[index]}, false);
     }
     // A real program would need a lock or a queue to pass a tensor on, and TSan would see that.
-    for (const int earlier : needs[index]) sanitizer::happens_after(&program.steps[earlier]);
-    run_step(index, {}, &conductor);
+    for (const int earlier : needs[index]) sanitizer::happens_after(&program_.steps[earlier]);
+    run_step(index, {}, &scheduler);
     sanitizer::happens_before(&step);
-    conductor.finish_step(index);
+    scheduler.finish_step(index);
     last = index;
   }
-  if (last >= 0) conductor.leave(thread, last, last_point[int(thread)] + 1);
+  if (last >= 0) scheduler.leave(thread, last, last_point_[int(thread)] + 1);
 }
 
 void Execution::run_on_threads(int points) {
-  const auto needs = prerequisites_of(program);
-  Conductor conductor(program, make_policy(program, points), *state.progress);
+  const auto needs = prerequisites_of(program_);
+  ThreadScheduler scheduler(program_, make_policy(program_, points), *state_.progress);
   const auto uses = [&](Thread thread) {
-    return std::ranges::find(program.steps, thread, &Step::thread) != program.steps.end();
+    return std::ranges::find(program_.steps, thread, &Step::thread) != program_.steps.end();
   };
-  uses_autograd_thread = uses(Thread::autograd);
+  uses_autograd_thread_ = uses(Thread::autograd);
 
   std::vector<py::Ref> python_threads;
   for (const Thread thread : {Thread::python1, Thread::python2, Thread::autograd}) {
@@ -42,7 +42,7 @@ void Execution::run_on_threads(int points) {
     const py::Ref body = py::function([&, thread](const std::vector<py::Ref>&) {
       {
         const py::WithoutGil unlocked;
-        run_thread(thread, conductor, needs);
+        run_thread(thread, scheduler, needs);
       }
       return py::none();
     });
@@ -53,9 +53,9 @@ void Execution::run_on_threads(int points) {
     std::vector<std::jthread> native_threads;
     for (const Thread thread : {Thread::native1, Thread::native2}) {
       if (uses(thread))
-        native_threads.emplace_back([&, thread] { run_thread(thread, conductor, needs); });
+        native_threads.emplace_back([&, thread] { run_thread(thread, scheduler, needs); });
     }
-    run_thread(Thread::main, conductor, needs);
+    run_thread(Thread::main, scheduler, needs);
   }
   for (const py::Ref& thread : python_threads) thread.attribute("join")();
 }

@@ -8,7 +8,7 @@
 #include "core/messages/messages.hpp"
 #include "core/messages/progress.hpp"
 #include "worker/gemm/backend.hpp"
-#include "worker/runtimes/runtime.hpp"
+#include "worker/model/runtime.hpp"
 
 namespace tensorsan {
 

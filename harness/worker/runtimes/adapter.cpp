@@ -2,8 +2,7 @@
 
 #include "core/support/error.hpp"
 #include "core/support/format.hpp"
-#include "worker/protocols/buffer/consumer.hpp"
-#include "worker/protocols/dlpack/consumer.hpp"
+#include "worker/protocols/protocol.hpp"
 #include "worker/runtimes/runtimes.hpp"
 
 namespace tensorsan {
@@ -120,14 +119,13 @@ class AdapterRuntime : public Runtime {
       const py::Gil gil;
       const RuntimeInfo& info = runtime_.info;
       if (info.can("describe")) return view_of(runtime_.call("describe", object_));
-      if (!info.offers.contains("dlpack")) {
-        if (!info.offers.contains("buffer")) return std::nullopt;
-        return TakenBuffer(face("buffer"), BufferRequest::full).view();
+      for (const Protocol* protocol : all_protocols()) {
+        if (info.offers.contains(protocol->name())) return protocol->locate(*this);
       }
-      return locate_by_exports([&] { return take_capsule(request_capsule(face("dlpack"))); });
+      return std::nullopt;
     }
 
-    py::Ref face(std::string_view offer) override {
+    py::Ref exporter(std::string_view offer) override {
       return runtime_.info.can("expose") ? runtime_.call("expose", object_, offer) : object_;
     }
 

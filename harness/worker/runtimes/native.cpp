@@ -1,66 +1,8 @@
-#include <algorithm>
-#include <cstring>
-
-#include "core/support/strings.hpp"
-#include "worker/memory/guarded_memory.hpp"
-#include "worker/memory/sanitizer.hpp"
-#include "worker/protocols/buffer/consumer.hpp"
-#include "worker/protocols/dlpack/producer.hpp"
+#include "worker/protocols/protocol.hpp"
 #include "worker/runtimes/runtimes.hpp"
 
 namespace tensorsan {
 namespace {
-
-// Exactly one of these holds the memory.
-struct Storage {
-  Storage() = default;
-  Storage(const Storage&) = delete;
-  ~Storage() { sanitizer::happens_after(this); }
-
-  std::optional<GuardedBlock> own;
-  std::optional<ImportedTensor> imported;
-  std::optional<TakenBuffer> buffer;
-};
-
-struct NativeTensor {
-  NativeTensor(std::shared_ptr<Storage> shared, TensorView seen)
-      : storage(std::move(shared)), view(std::move(seen)) {}
-  NativeTensor(const NativeTensor&) = default;
-  // TSan cannot see our reference count, which orders each holder before the last one.
-  ~NativeTensor() { sanitizer::happens_before(storage.get()); }
-
-  std::shared_ptr<Storage> storage;
-  TensorView view;
-  std::vector<std::string_view> quirks;
-};
-
-NativeTensor allocate(const DType& dtype, const Shape& shape, Guard guard = Guard::after,
-                      size_t slack = 0) {
-  auto storage = std::make_shared<Storage>();
-  storage->own.emplace(element_count(shape) * dtype.size, "data", guard, slack);
-  return {storage, TensorView::compact(storage->own->address(), dtype, shape)};
-}
-
-NativeTensor compact_copy(const TensorView& source, const Shape& shape) {
-  NativeTensor copy = allocate(*source.dtype, shape);
-  auto* next = copy.storage->own->as<char>();
-  for (const uintptr_t element : source.addresses()) {
-    std::memcpy(next, reinterpret_cast<const void*>(element), source.dtype->size);
-    next += source.dtype->size;
-  }
-  return copy;
-}
-
-py::Ref export_capsule(const NativeTensor& tensor, bool wants_versioned, const py::Ref& copy) {
-  const auto has = [&](std::string_view quirk) { return contains(tensor.quirks, quirk); };
-  const bool versioned = wants_versioned && !has("legacy-only");
-  if (has("newer-major") && !versioned) throw Refusal{"BufferError", "no legacy form"};
-  const bool copied = copy.is_none() ? has("copied") : copy.is_true();
-  const auto owner = std::make_shared<NativeTensor>(
-      copied ? compact_copy(tensor.view, tensor.view.shape) : tensor);
-  return make_capsule(export_view(owner->view, owner, {versioned, copied, tensor.quirks}),
-                      has("foreign-name"));
-}
 
 class NativeObject : public Object {
  public:
@@ -68,18 +10,11 @@ class NativeObject : public Object {
 
   std::optional<TensorView> describe() override { return tensor.view; }
 
-  py::Ref face(std::string_view) override {
-    const py::Ref make = py::function([source = tensor](const std::vector<py::Ref>& arguments) {
-      return export_capsule(source, arguments[0].is_true(), arguments[1]);
-    });
-    const bool old = contains(tensor.quirks, "old-signature");
-    const int64_t device = contains(tensor.quirks, "foreign-device") ? kForeignDevice : kDLCPU;
-    return py::support(old ? "OldExporter" : "Exporter")(make, device);
+  py::Ref exporter(std::string_view offer) override {
+    return find_protocol(offer)->produce(tensor);
   }
 
-  void verify() const override {
-    if (tensor.storage->imported) tensor.storage->imported->reader.verify();
-  }
+  void verify() const override { tensor.storage->verify(); }
 
   const NativeTensor tensor;
 };
@@ -101,38 +36,29 @@ class NativeRuntime : public Runtime {
     for (const DType& dtype : all_dtypes()) {
       if (dtype.dlpack) info.dtypes.push_back(&dtype);
     }
-    info.offers = {"dlpack"};
-    info.abilities = {"create",      "slice",          "index",         "flip",  "transpose",
-                      "broadcast",   "reshape",        "reinterpret",   "imag",  "readonly",
-                      "craft",       "copy",           "read",          "write", "from_dlpack",
-                      "from_buffer", "choose_version", "choose_request"};
+    info.abilities = {"create", "craft",          "copy",          "read",
+                      "write",  "choose_version", "choose_request"};
+    // A view is its plan and nothing more. Only the two that set a lazy flag need a kernel.
+    for (const Operation& operation : all_operations()) {
+      if (operation.id == Op::view) info.abilities.emplace(operation.name);
+    }
+    for (const char* lazy : {"conjugate", "negate"}) info.abilities.erase(lazy);
+    for (const Protocol* protocol : all_protocols()) {
+      info.abilities.emplace(route_of(protocol->via()).entry);
+      if (protocol->can_produce()) info.offers.emplace(protocol->name());
+    }
     takes_capsules = true;
     is_dependable = true;
   }
 
   Held create(const Step& step, std::string_view bytes) override {
-    NativeTensor tensor =
-        allocate(step.dtype(), step.shape, Guard(step.number("guard")), step.number("offset"));
-    std::ranges::copy(bytes, tensor.storage->own->as<char>());
-    tensor.view.read_only = step.is_on("readonly");
-    if (tensor.view.read_only) tensor.storage->own->make_read_only();
-    return hold(tensor);
+    return hold(NativeTensor::from_bytes(bytes, step.dtype(), step.shape,
+                                         Guard(step.number("guard")), step.number("offset"),
+                                         step.is_on("readonly")));
   }
 
   Held receive(const Route& route, const py::Ref& source, const Step& step) override {
-    auto storage = std::make_shared<Storage>();
-    std::optional<TensorView> view;
-    if (route.via == Via::buffer) {
-      view = storage->buffer.emplace(source, step.get<BufferRequest>()).view();
-    } else if (step.is(Op::import_capsule)) {
-      view = storage->imported.emplace(take_capsule(source)).reader.view();
-    } else {
-      const py::Ref capsule =
-          py::support("export")(source, step.word("version"), py::tristate(step.get<Copy>()));
-      view = storage->imported.emplace(take_capsule(capsule)).reader.view();
-    }
-    if (!view) throw Refusal{"BufferError", "unknown version, device or type"};
-    return hold({storage, *view});
+    return hold(find_protocol(route.offer)->consume(source, step));
   }
 
   Held apply(Object* subject, const Request& request) override {
@@ -142,7 +68,7 @@ class NativeRuntime : public Runtime {
       write(tensor.view, std::get<int64_t>(arguments[0]) != 0, std::get<int64_t>(arguments[1]));
       return nullptr;
     }
-    if (request.op == Op::copy) return hold(compact_copy(tensor.view, tensor.view.shape));
+    if (request.op == Op::copy) return hold(NativeTensor::copy_of(tensor.view, tensor.view.shape));
     if (request.op == Op::craft) {
       tensor.quirks.push_back(std::get<std::string_view>(arguments[0]));
     } else if (const ViewPlan& plan = *request.plan; plan.shape == plan.elements.shape) {
@@ -151,7 +77,7 @@ class NativeRuntime : public Runtime {
       tensor.view.strides = TensorView::compact(0, *tensor.view.dtype, plan.shape).strides;
       tensor.view.shape = plan.shape;
     } else {
-      return hold(compact_copy(tensor.view, plan.shape));
+      return hold(NativeTensor::copy_of(tensor.view, plan.shape));
     }
     return hold(tensor);
   }

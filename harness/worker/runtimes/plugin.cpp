@@ -31,7 +31,7 @@ class PluginTensor : public Object {
     return view_;
   }
 
-  py::Ref face(std::string_view) override {
+  py::Ref exporter(std::string_view) override {
     // Exported now, where the library's switch points count; Python callables have none.
     py::Ref capsule = make_capsule(make_export());
     return py::support("VersionedExporter")(capsule);

@@ -3,7 +3,7 @@
 #include <memory>
 #include <string>
 
-#include "worker/runtimes/runtime.hpp"
+#include "worker/model/runtime.hpp"
 
 namespace tensorsan {
 

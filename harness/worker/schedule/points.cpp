@@ -29,13 +29,13 @@ void reach(Kind kind, Need need) {
   Position* here = current;
   if (here == nullptr || !here->in_library) return;
   ++here->passed;
-  if (here->collect_in == 0 && here->conductor == nullptr) return;
+  if (here->collect_in == 0 && here->scheduler == nullptr) return;
   const Suspended ours;
-  if (here->conductor != nullptr) {
+  if (here->scheduler != nullptr) {
     const bool holds_gil = python.has_gil && python.holds_gil();
     need.gil = need.gil && python.has_gil && !holds_gil;
     const auto yield = [&] {
-      here->conductor->yield(here->thread, here->step, here->passed, need, holds_gil);
+      here->scheduler->yield(here->thread, here->step, here->passed, need, holds_gil);
     };
     // By reference, since an allocation here would be made inside an allocator's hook.
     waiting(std::cref(yield));

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "worker/schedule/conductor.hpp"
+#include "worker/schedule/thread_scheduler.hpp"
 
 // The points inside a step at which a thread can be switched, the collector can run, or an
 // allocation can fail. Hooks in the tested libraries report them here.
@@ -12,7 +12,7 @@ enum class Kind { allocator, lock, gil, deleter, callback };
 
 // One thread's place in the program that it is running.
 struct Position {
-  Conductor* conductor = nullptr;
+  ThreadScheduler* scheduler = nullptr;
   Thread thread = Thread::main;
   int step = 0;
   bool in_library = false;
@@ -40,7 +40,7 @@ using Waiter = void (*)(const std::function<void()>& wait);
 void wait_through(Waiter waiter);
 
 void reach(Kind kind, Need need = {});
-// `is_fair`, if given, can spare the allocation whose turn it is.
+// Whether this is the allocation that the step must see fail. `is_fair`, if given, can exempt it.
 bool allocation_fails(bool (*is_fair)() = nullptr);
 
 // While it lives, the thread is running our code, which has no points.

@@ -1,13 +1,14 @@
 // The worker's entry points, which worker_main.py calls through ctypes.
 //
 // Importing a library costs seconds under a sanitizer, so one process imports and then only
-// forks. Each child runs jobs until it is killed or spent.
+// forks. Each child runs jobs until it is killed or asks to be restarted.
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
 
+#include "core/messages/violation.hpp"
 #include "core/program/parser.hpp"
 #include "core/program/printer.hpp"
 #include "core/support/error.hpp"
@@ -16,16 +17,16 @@
 #include "fuzzers/session.hpp"
 #include "scenarios/scenarios.hpp"
 #include "worker/cpython/numpy_cache.hpp"
-#include "worker/executor/backends.hpp"
-#include "worker/executor/device.hpp"
 #include "worker/executor/faults.hpp"
-#include "worker/executor/hooks.hpp"
-#include "worker/executor/julia_calls.hpp"
+#include "worker/executor/gpu/device.hpp"
+#include "worker/executor/hooks/hooks.hpp"
+#include "worker/executor/hooks/julia_calls.hpp"
 #include "worker/executor/runner.hpp"
-#include "worker/executor/steps.hpp"
+#include "worker/executor/steps/backends.hpp"
+#include "worker/executor/steps/steps.hpp"
 #include "worker/memory/heap.hpp"
 #include "worker/memory/sanitizer.hpp"
-#include "worker/oracles/violation.hpp"
+#include "worker/protocols/protocol.hpp"
 #include "worker/runtimes/julia/runtime.hpp"
 #include "worker/runtimes/runtimes.hpp"
 
@@ -94,6 +95,10 @@ void load_runtimes(const py::Ref& loader, Hello& hello) {
   // After the hooks: a thread must not be switched inside Julia's compiler or collector.
   if (!julia.empty()) load_julia(julia[0], julia[1], hello);
   for (const auto& runtime : state.runtimes) hello.runtimes.push_back(runtime->info);
+  for (const Protocol* protocol : all_protocols()) {
+    hello.rules[std::string(protocol->name())].assign(protocol->rules().begin(),
+                                                      protocol->rules().end());
+  }
   heap::start_watching();
   py::support("prepare")();
 }
@@ -136,7 +141,7 @@ void run_batch(const Job& job) {
         run_program(state, program, {}, job.with_history);
       }
       const Collector* collector = state.collector();
-      if (collector != nullptr && collector->is_worn_out()) state.outcome.must_restart = true;
+      if (collector != nullptr && collector->needs_restart()) state.outcome.must_restart = true;
       state.report();
     }
   } catch (const std::exception& error) {

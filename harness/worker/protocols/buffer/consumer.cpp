@@ -1,7 +1,7 @@
 #include "worker/protocols/buffer/consumer.hpp"
 
+#include "core/messages/violation.hpp"
 #include "core/support/format.hpp"
-#include "worker/oracles/violation.hpp"
 
 namespace tensorsan {
 namespace {
@@ -30,8 +30,10 @@ TakenBuffer::TakenBuffer(const py::Ref& exporter, BufferRequest request) {
   if (((flags & PyBUF_WRITABLE) != 0 && buffer_.readonly != 0) ||
       (order != 0 && PyBuffer_IsContiguous(&buffer_, order) == 0)) {
     PyBuffer_Release(&buffer_);
-    throw Violation{Kind::protocol, "buffer-request-ignored",
-                    text("a `{}` buffer request was granted but not met", word_of(request))};
+    throw Violation{
+        Kind::protocol, "buffer-request-ignored",
+        text("asked for a `{}` buffer, the exporter gave another kind instead of raising",
+             word_of(request))};
   }
   const bool plain = flags == PyBUF_SIMPLE;
   const DType* dtype = plain || buffer_.format == nullptr

@@ -1,9 +1,9 @@
 #include "worker/protocols/dlpack/consumer.hpp"
 
+#include "core/messages/violation.hpp"
 #include "core/support/format.hpp"
 #include "worker/memory/allocation_cap.hpp"
 #include "worker/memory/guarded_memory.hpp"
-#include "worker/oracles/violation.hpp"
 #include "worker/schedule/points.hpp"
 
 namespace tensorsan {
@@ -13,7 +13,7 @@ namespace {
 constexpr int kAbsurdRank = 1024;
 
 [[noreturn]] void malformed(const std::string& what) {
-  throw Violation{Kind::protocol, "bad-descriptor", "the export " + what};
+  throw Violation{Kind::protocol, "bad-descriptor", "__dlpack__ gave a tensor that " + what};
 }
 
 void require_live(const Shadow& part, std::string_view name) {
@@ -22,8 +22,10 @@ void require_live(const Shadow& part, std::string_view name) {
   throw Violation{
       freed ? Kind::use_after_free : Kind::out_of_bounds,
       name == "struct" ? "struct-freed" : "descriptor-freed",
-      freed ? text("the {} of a live DLPack export was freed before its deleter ran", name)
-            : text("a live DLPack export has too little memory for its {}", name),
+      freed ? text("the {} of a DLPack tensor was freed, though its consumer had not called the "
+                   "deleter",
+                   name)
+            : text("the {} of a DLPack tensor is shorter than the consumer must read", name),
       part.view().address};
 }
 
@@ -54,7 +56,7 @@ ExportReader::ExportReader(ManagedTensor managed) {
   watch(&tensor, sizeof tensor, "struct");
   const int rank = tensor.ndim;
   if (rank < 0 || rank > kAbsurdRank) malformed(text("has ndim {}", rank));
-  if (rank > 0 && tensor.shape == nullptr) malformed("has no shape");
+  if (rank > 0 && tensor.shape == nullptr) malformed("has a NULL shape");
   const bool needs_strides = managed.is_versioned && managed.versioned().version.minor >= 2;
   if (rank > 0 && tensor.strides == nullptr && needs_strides) {
     malformed("has NULL strides, which DLPack forbids from version 1.2");
@@ -70,7 +72,7 @@ ExportReader::ExportReader(ManagedTensor managed) {
     view.strides[axis] = int64_t(uint64_t(tensor.strides[axis]) * dtype->size);
   }
   view.read_only = (managed.flags() & DLPACK_FLAG_BITMASK_READ_ONLY) != 0;
-  // Memory is rationed exactly while there is a tensor that really is that large.
+  // The cap is in force exactly while one of our own tensors really is that large.
   if (!view.is_plausible() && !AllocationCap::is_in_force()) {
     malformed("has an impossible shape or strides");
   }
@@ -88,7 +90,8 @@ void ExportReader::verify() const {
     require_live(part.bytes, part.name);
     if (const auto address = part.bytes.first_change()) {
       throw Violation{Kind::protocol, "descriptor-changed",
-                      text("the {} of a live DLPack export changed", part.name), *address};
+                      text("the {} of a DLPack tensor changed while a consumer held it", part.name),
+                      *address};
     }
   }
 }
@@ -101,7 +104,8 @@ py::Ref request_capsule(const py::Ref& producer, MaxVersion version, Copy copy, 
   const auto managed = peek_capsule(capsule.get());
   if (!managed) {
     throw Violation{Kind::protocol, "bad-capsule",
-                    text("__dlpack__ returned {}", capsule.string().substr(0, 60))};
+                    text("__dlpack__ returned {}, which is no unused DLPack capsule",
+                         capsule.string().substr(0, 60))};
   }
   if (managed->is_versioned && version == MaxVersion::legacy) {
     throw Violation{Kind::protocol, "bad-capsule",

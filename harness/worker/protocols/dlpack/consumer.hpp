@@ -51,6 +51,8 @@ class ImportedTensor {
   ImportedTensor(const ImportedTensor&) = delete;
   ~ImportedTensor() { managed.call_deleter(); }
 
+  void verify() const { reader.verify(); }
+
   const ManagedTensor managed;
   const ExportReader reader;
 };

@@ -3,8 +3,8 @@
 #include <memory>
 #include <span>
 
+#include "core/messages/violation.hpp"
 #include "worker/memory/forgery.hpp"
-#include "worker/oracles/violation.hpp"
 #include "worker/protocols/dlpack/consumer.hpp"
 
 // Our own exports: struct, shape and strides each in guarded memory, and every deleter call

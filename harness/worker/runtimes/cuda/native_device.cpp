@@ -10,7 +10,7 @@ class NativeArray : public Object {
  public:
   explicit NativeArray(DeviceArray held) : array(std::move(held)) {}
   std::optional<TensorView> describe() override { return view_of(array.floats); }
-  py::Ref face(std::string_view) override { throw Refusal{"BufferError", "it needs a stream"}; }
+  py::Ref exporter(std::string_view) override { throw Refusal{"BufferError", "it needs a stream"}; }
 
   const DeviceArray array;
 };

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "worker/model/runtime.hpp"
 #include "worker/runtimes/cuda/device.hpp"
-#include "worker/runtimes/runtime.hpp"
 
 namespace tensorsan {
 

@@ -190,7 +190,7 @@ bool takes_fault(int signal, siginfo_t* info, void* context) {
   return true;
 }
 
-bool is_entered_by_stranger() {
+bool is_entered_by_unadopted_thread() {
   if (serve == nullptr || current_task() != nullptr) return false;
   const Backtrace stack = Backtrace::capture();
   return std::ranges::any_of(std::span(stack.addresses).first(stack.depth), [](uintptr_t address) {

@@ -29,6 +29,6 @@ int thread_count();
 // what may be such a fault, and says if it did.
 bool takes_fault(int signal, siginfo_t* info, void* context);
 // Whether this thread is inside Julia's runtime without having joined it.
-bool is_entered_by_stranger();
+bool is_entered_by_unadopted_thread();
 
 }  // namespace tensorsan::julia

@@ -137,7 +137,7 @@ class JuliaRuntime : public Runtime, Collector {
       return view;
     }
 
-    py::Ref face(std::string_view) override {
+    py::Ref exporter(std::string_view) override {
       const auto make_capsule = [self = shared_from_this()](const std::vector<py::Ref>& asked) {
         if (asked[1].is_true()) throw Refusal{"BufferError", "a bridge makes no copies"};
         return object_in(self->runtime_.enter("to_dlpack", {self->slot, asked[0].is_true()}));
@@ -162,7 +162,7 @@ class JuliaRuntime : public Runtime, Collector {
     call("forget_survivors");
     is_in_use_ = false;
   }
-  bool is_worn_out() const override { return thread_count() > kMostThreads; }
+  bool needs_restart() const override { return thread_count() > kMostThreads; }
 
   // Calls Julia as Python code would: with the GIL, and through the bridge's callable.
   Numbers enter(const char* function, const Numbers& numbers) {
@@ -201,7 +201,7 @@ class JuliaRuntime : public Runtime, Collector {
         const Held array = kept_.emplace_back(create(step, std::string(16, '\0')));
         array->describe();
         if (!info.offers.contains("dlpack") || !info.can("from_dlpack")) continue;
-        kept_.push_back(receive(route_of(Via::dlpack), array->face("dlpack"), step));
+        kept_.push_back(receive(route_of(Via::dlpack), array->exporter("dlpack"), step));
       } catch (const Refusal&) {
         continue;  // Programs will meet the same refusal, and count it.
       }

@@ -2,8 +2,8 @@
 
 #include <memory>
 
+#include "worker/model/runtime.hpp"
 #include "worker/runtimes/julia/embedding.hpp"
-#include "worker/runtimes/runtime.hpp"
 
 namespace tensorsan::julia {
 

@@ -1,0 +1,38 @@
+#include "worker/protocols/dlpack/probe.hpp"
+
+#include "worker/executor/steps/steps.hpp"
+
+namespace tensorsan {
+namespace {
+
+// The operand is exported to the native runtime, or is native and is offered to the named one.
+void probe(StepContext& context) {
+  Handle& subject = context.operand();
+  Runtime& named = context.named_runtime();
+  const bool exports = named.info.library.empty();
+  Runtime& tested = exports ? *subject.runtime : named;
+  const int rule = int(context.step.number("rule"));
+  if (subject.runtime->info.library.empty() == exports || subject.unreadable) {
+    throw StepContext::Skip{"exactly one side must be native"};
+  }
+  if (tested.info.can("plugin")) throw StepContext::Skip{"the rule is for Python libraries"};
+  if (!exports) context.require(tested, "from_dlpack");
+  const FoundProbe found = find_probe(rule, exports ? Side::producer : Side::consumer);
+  if (found.run == nullptr) throw StepContext::Skip{"the rule has no probe"};
+  context.blame_on(tested, exports ? "export" : "import", found.route);
+  Probe asked = {rule, subject, tested};
+  ProbeResult result = context.attempt([&] {
+    const py::Gil gil;
+    return found.run(asked);
+  });
+  context.state.outcome.probe = std::move(result);
+}
+
+}  // namespace
+
+std::span<const StepHandler> probe_steps() {
+  static constexpr StepHandler kSteps[] = {{Op::probe, probe}};
+  return kSteps;
+}
+
+}  // namespace tensorsan

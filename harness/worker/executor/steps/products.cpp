@@ -1,0 +1,157 @@
+#include "worker/executor/steps/products.hpp"
+
+#include <ucontext.h>
+
+#include <algorithm>
+#include <cstdio>
+
+#include "core/support/strings.hpp"
+#include "worker/executor/faults.hpp"
+#include "worker/executor/steps/steps.hpp"
+#include "worker/gemm/trial.hpp"
+#include "worker/oracles/features.hpp"
+
+namespace tensorsan {
+namespace {
+
+// Made in the worker, because its memory would be shared across a fork. Never destroyed.
+gemm::Trial* trial = nullptr;
+Progress* shared_progress = nullptr;
+std::string site;
+std::vector<std::string_view> traits;
+
+bool is_write(const void* context) {
+#if defined(__x86_64__)
+  constexpr greg_t kWriteFault = 2;
+  return (static_cast<const ucontext_t*>(context)->uc_mcontext.gregs[REG_ERR] & kWriteFault) != 0;
+#else
+  return false;
+#endif
+}
+
+void publish_blame(std::string_view where) {
+  auto& blame = shared_progress->blame;
+  char* at = blame.data();
+  const auto put = [&](std::string_view words) {
+    for (size_t i = 0; i < words.size() && at < &blame.back(); ++i) *at++ = words[i];
+  };
+  for (const std::string_view words : {"[", site.c_str(), "] ["}) put(words);
+  for (const std::string_view trait : traits) {
+    put(trait);
+    put(" ");
+  }
+  put(where);
+  put("]");
+  *at = '\0';
+}
+
+void note_features(const gemm::Plan& plan, bool was_refused) {
+  using features::magnitude;
+  const Product& product = plan.product;
+  const int64_t routine = plan.routine - kRoutines.data();
+  const auto kernel = int64_t(features::mixed(routine, int64_t(plan.dtype - all_dtypes().data())));
+  features::note(kernel, 0, was_refused);
+  if (was_refused) return;
+  features::note(kernel, 1, product.alpha[0], product.beta[0]);
+  features::note(kernel, 2, product.a.transposed, product.b.transposed, product.row_major);
+  features::note(routine, 3, product.a_on_right, product.upper, product.threads > 1);
+  int64_t position = 4;
+  for (const int64_t side : {product.m, product.n, product.k}) {
+    features::note(kernel, position++, side % 8);
+    features::note(routine, position++, magnitude(side) / 2);
+  }
+  for (const Matrix* matrix : {&product.a, &product.b, &product.c}) {
+    features::note(routine, position++, magnitude(matrix->row_stride) / 12,
+                   magnitude(matrix->column_stride) / 12, matrix->lowest < 0, matrix->conjugated,
+                   std::abs(matrix->batch_stride) < std::abs(matrix->row_stride));
+  }
+}
+
+struct Steering {
+  unsigned spared = 0;
+  bool skips = false;
+};
+
+Steering steer(std::span<const Signature> avoided) {
+  Steering steering;
+  for (const Signature& crash : avoided) {
+    // The worker survives these.
+    if (!crash.sites.contains(site) || crash.check == "wrong-product" ||
+        crash.check == "unrepeatable" || crash.traits.contains("within-c") || crash.is_drift())
+      continue;
+    unsigned spared = 0;
+    const auto holds = [&](const std::string& trait) {
+      const bool is_beside = trait.starts_with("past-") || trait.starts_with("before-");
+      if (is_beside) spared = 1U << (trait.back() - 'a');
+      return is_beside || trait.starts_with("within-") || contains(traits, trait);
+    };
+    if (!std::ranges::all_of(crash.traits, holds)) continue;
+    steering.spared |= spared;
+    steering.skips = steering.skips || spared == 0;
+  }
+  return steering;
+}
+
+void multiply(StepContext& context) {
+  ProductOutcome outcome =
+      run_product(context.state, context.step, context.index, context.execution.avoided());
+  // The reason quotes the back end, and must outlast this function.
+  static std::string reason;
+  if (!outcome.refusal.empty()) throw StepContext::Skip{reason = outcome.refusal};
+  context.blame.add_site(context.state.lasting(site));
+  if (outcome.failure) context.execution.fail(std::move(*outcome.failure));
+}
+
+}  // namespace
+
+ProductOutcome run_product(WorkerState& state, const Step& step, int index,
+                           std::span<const Signature> avoided) {
+  const auto is_named = [&](const auto& backend) { return backend->info.name == step.runtime; };
+  const auto found = std::ranges::find_if(state.backends, is_named);
+  if (found == state.backends.end()) return {{}, "its back end is not loaded"};
+  gemm::Backend& backend = **found;
+  auto plan = gemm::plan_for(step, backend.conventions);
+  if (!plan) return {{}, "it is too large"};
+  if (!backend.info.can(plan->routine->name) || !contains(backend.info.dtypes, plan->dtype)) {
+    return {{}, "its back end lacks the routine or the type"};
+  }
+  site.assign(backend.info.library).append(":").append(plan->name);
+  traits = plan->traits();
+  const Steering steering = steer(avoided);
+  if (steering.skips) return {{}, "a step like it has crashed before"};
+
+  if (trial == nullptr) trial = new gemm::Trial;
+  shared_progress = state.progress.get();
+  shared_progress->step = index;
+  shared_progress->heartbeat.fetch_add(1, std::memory_order_relaxed);
+  publish_blame({});
+  gemm::Verdict verdict = trial->run(backend, *plan, steering.spared);
+  const bool was_refused = !verdict.refusal.empty();
+  Tally& tally = state.products[{backend.info.name, plan->product.routine}];
+  ++(was_refused ? tally.refused : tally.worked);
+  if (!verdict.objection) {
+    note_features(*plan, was_refused);
+    return {{}, std::move(verdict.refusal)};
+  }
+  const gemm::Objection& objection = *verdict.objection;
+  Signature signature = {objection.check, {site}, {traits.begin(), traits.end()}};
+  if (objection.trait[0] != '\0') signature.traits.insert(objection.trait.data());
+  if (std::ranges::any_of(avoided, [&](const Signature& met) { return met.covers(signature); }))
+    return {};
+  return {Failure{objection.kind, std::move(signature), objection.title.data(), index}};
+}
+
+void die_if_operand_fault(uintptr_t address, const void* context) {
+  const auto objection =
+      trial == nullptr ? std::nullopt : trial->explain_fault(address, is_write(context));
+  if (!objection) return;
+  publish_blame(objection->trait.data());
+  die_of(objection->kind, objection->check, objection->title.data());
+}
+
+std::span<const StepHandler> product_steps() {
+  static constexpr StepHandler kSteps[] = {{Op::multiply, multiply}};
+  return kSteps;
+}
+
+}  // namespace tensorsan

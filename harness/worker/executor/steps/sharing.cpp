@@ -1,0 +1,279 @@
+#include "core/support/format.hpp"
+#include "worker/executor/steps/steps.hpp"
+#include "worker/oracles/results.hpp"
+#include "worker/protocols/dlpack/producer.hpp"
+
+namespace tensorsan {
+namespace {
+
+class Capsule : public PythonObject {
+ public:
+  explicit Capsule(py::Ref capsule) : PythonObject(std::move(capsule)) {}
+  void verify() const override {
+    if (reader) reader->verify();
+  }
+
+  std::optional<ExportReader> reader;  // Until it is consumed.
+  bool is_versioned = false;
+  uint64_t flags = 0;
+};
+
+[[noreturn]] void breach(std::string_view check, const std::string& title) {
+  throw Violation{Kind::protocol, check, title};
+}
+
+// What was sent, and on what terms.
+struct Exchange {
+  std::optional<TensorView> elements;
+  std::optional<Contents> contents;
+  Copy copy = Copy::unspecified;
+  bool by_dlpack = true;
+  bool versioned = false;  // Known to have been able to say "writable".
+};
+
+Exchange exchange_of(const Handle& source) {
+  return {source.view() != nullptr ? std::optional(*source.view()) : std::nullopt,
+          source.contents()};
+}
+
+void add_option_traits(StepContext& context) {
+  const Copy copy = context.step.get<Copy>();
+  if (copy != Copy::unspecified) context.blame.add_trait(copy == Copy::yes ? "copy" : "no-copy");
+  if (context.step.get<MaxVersion>() != MaxVersion::current) context.blame.add_trait("legacy");
+}
+
+void check_access(StepContext& context, const Exchange& sent) {
+  const Handle& made = *context.result;
+  const Runtime& runtime = *made.runtime;
+  if (runtime.immutable) return;
+  const Runtime& sender = *context.operand().runtime;
+  const bool is_lost = sent.elements->read_only && !made.view()->read_only;
+  // All of its arrays are read-only, so refusing would shut every older consumer out.
+  if (is_lost && sender.immutable && contains(context.blame.traits, "legacy")) {
+    context.state.note("legacy-read-only", sender,
+                       "exports its immutable arrays in legacy capsules, which cannot say so");
+  } else if (is_lost) {
+    if (sent.by_dlpack || runtime.has_read_only) {
+      breach("read-only-lost",
+             text("read-only memory is writable after `{}`", context.step.name()));
+    }
+    context.state.note("ignores-read-only", runtime,
+                       "wraps read-only buffers in writable tensors, as it warns");
+  }
+  if (sent.versioned && sent.elements->is_compact() && !sent.elements->read_only &&
+      made.view()->read_only) {
+    breach("writability-lost",
+           text("writable memory is read-only after `{}`", context.step.name()));
+  }
+}
+
+// Returns whether the result shares the memory that was sent.
+bool check_arrival(StepContext& context, const Exchange& sent) {
+  Handle& made = *context.result;
+  const DType* type = sent.contents ? sent.contents->dtype : nullptr;
+  if (type != nullptr && !type->is_number() && !type->dlpack && made.view() != nullptr &&
+      made.view()->dtype != type && made.view()->dtype->size == type->size) {
+    context.state.note("exports-storage-type", *context.operand().runtime,
+                       "exports some types that DLPack lacks as the integers that store them");
+  } else if (type != nullptr) {
+    expect_contents(made, *sent.contents, context.step);
+  }
+  if (!sent.elements || made.view() == nullptr || sent.elements->count() == 0) return true;
+  if (!check_aliasing(made, *sent.elements, context.step)) {
+    if (sent.copy == Copy::no) breach("copy-ignored", "copy=False made a copy");
+    made.provenance.must_not_write = false;
+    return false;
+  }
+  if (sent.copy == Copy::yes)
+    breach("copy-ignored", "copy=True shares the memory instead of copying it");
+  check_access(context, sent);
+  return true;
+}
+
+Provenance provenance_after(StepContext& context, std::string_view route, std::string_view exporter,
+                            std::string_view importer) {
+  const Handle& source = context.operand();
+  Provenance provenance = source.provenance;
+  provenance.links.push_back({context.index, route, exporter, importer});
+  provenance.must_not_write = provenance.must_not_write || source.runtime->immutable ||
+                              (source.view() != nullptr && source.view()->read_only);
+  provenance.tagged = false;
+  return provenance;
+}
+
+// The consumer accepted a tensor that it cannot read. That is fine only if it never tries to.
+void check_passed_on(StepContext& context, Runtime& target) {
+  Handle& made = *context.result;
+  const std::string_view quirk = made.provenance.quirks.back();
+  const auto accepted = [&] {
+    breach("accepted-unreadable",
+           text("from_dlpack read a `{}` tensor as an ordinary one instead of refusing it", quirk));
+  };
+  if (quirk == "newer-major" || quirk == "foreign-name") accepted();
+  const auto view = context.call([&] { return made.held->describe(); });
+  const int64_t size = context.operand().view()->dtype->size;
+  if (view && (quirk != "vector-lanes" || view->count() * view->dtype->size != 2 * size))
+    accepted();
+  if (quirk == "foreign-device" && target.info.can("read")) {
+    context.call([&] { target.read(*made.held); });
+  }
+  throw Refusal{"BufferError", "it was accepted, but only to be passed on"};
+}
+
+void share(StepContext& context) {
+  const Step& step = context.step;
+  Handle& source = context.operand();
+  Runtime& target = context.named_runtime();
+  const Route& route = route_of(step.get<Via>());
+  context.require(target, route.entry);
+  if (!source.runtime->info.offers.contains(route.offer))
+    throw StepContext::Skip{"the tensor cannot be exported that way"};
+
+  Exchange sent = exchange_of(source);
+  sent.by_dlpack = route.via == Via::dlpack;
+  const bool holds_pointers = sent.elements && sent.elements->dtype->encoding == Encoding::pointer;
+  if (!sent.by_dlpack && (source.unreadable || holds_pointers))
+    throw StepContext::Skip{"the tensor cannot be exported that way"};
+  const bool as_bytes = route.via == Via::buffer &&
+                        step.get<BufferRequest>() == BufferRequest::simple &&
+                        target.info.can("choose_request");
+  if (as_bytes && !sent.elements) sent.contents.reset();
+  if (route.via == Via::frombuffer || (as_bytes && sent.elements && sent.elements->is_compact())) {
+    if (!sent.elements) throw StepContext::Skip{"the address of its elements is unknown"};
+    const bool read_only = sent.elements->read_only;
+    sent.elements = as_bytes ? bytes_as(*sent.elements, *find_dtype("uint8"), 0)
+                             : bytes_as(*sent.elements, step.dtype(), step.number("offset"));
+    if (!sent.elements) throw StepContext::Skip{"its bytes are not contiguous"};
+    sent.elements->read_only = read_only;
+    sent.contents = read_contents(*sent.elements);
+  }
+
+  context.blame_on(*source.runtime, "export", route.offer);
+  context.blame_on(target, "import", route.name);
+  context.tallies.push_back(&context.state.tally(
+      *source.runtime, context.state.trait("to", target.info.name), route.name));
+  context.add_traits_of(source);
+  if (sent.by_dlpack) {
+    sent.copy = step.get<Copy>();
+    add_option_traits(context);
+  }
+  context.must_work = sent.by_dlpack && source.runtime->is_dependable && target.is_dependable &&
+                      context.blame.traits.empty() && !source.provenance.in_graph &&
+                      sent.elements && sent.elements->dtype->name == "float32";
+  Held held = context.attempt([&] {
+    const py::Gil gil;
+    Held received = target.receive(route, source.held->exporter(route.offer), step);
+    sent.versioned = sent.by_dlpack && source.runtime->info.library.empty() &&
+                     ledger::last_export_was_versioned();
+    return received;
+  });
+  context.make(std::move(held), &target,
+               provenance_after(context, route.offer,
+                                context.state.site(*source.runtime, "export", route.offer),
+                                context.state.site(target, "import", route.name)));
+  if (source.unreadable) check_passed_on(context, target);
+  context.observe_result();
+  if (!check_arrival(context, sent) && context.blame.traits.empty() &&
+      source.runtime->info.library.empty()) {
+    context.state.note("copies", target, "copies some plain tensors that it could share");
+  }
+}
+
+void export_capsule(StepContext& context) {
+  Handle& source = context.operand();
+  Runtime& runtime = *source.runtime;
+  if (!runtime.info.offers.contains("dlpack") || source.unreadable)
+    throw StepContext::Skip{"the tensor cannot be exported that way"};
+  Exchange sent = exchange_of(source);
+  sent.copy = context.step.get<Copy>();
+  context.blame_on(runtime, "export", "dlpack");
+  context.add_traits_of(source);
+  add_option_traits(context);
+  const bool names_device = context.step.is_on("name_device");
+  if (names_device) context.blame.add_trait("named-device");
+  const auto capsule = context.attempt([&] {
+    const py::Gil gil;
+    auto made = std::make_shared<Capsule>(request_capsule(
+        source.held->exporter("dlpack"), context.step.get<MaxVersion>(), sent.copy, names_device));
+    const ManagedTensor managed = *peek_capsule(made->python());
+    made->reader.emplace(managed);
+    made->is_versioned = managed.is_versioned;
+    made->flags = managed.flags();
+    return made;
+  });
+  Handle& made = context.make(
+      capsule, &runtime,
+      provenance_after(context, "dlpack", context.state.site(runtime, "export", "dlpack"), {}));
+  if (!capsule->reader->view()) return;
+  start_shadow(made, *capsule->reader->view());
+  sent.versioned = capsule->is_versioned;
+  const bool shares = check_arrival(context, sent);
+  if (!capsule->is_versioned || !sent.elements || sent.elements->count() == 0) return;
+  if (shares == ((capsule->flags & DLPACK_FLAG_BITMASK_IS_COPIED) != 0)) {
+    breach("copied-flag", shares ? "an export says that it is a copy, but shares its memory"
+                                 : "an export is a copy, but its is-copied flag is clear");
+  }
+}
+
+void import_capsule(StepContext& context) {
+  Handle& source = context.operand();
+  auto& capsule = static_cast<Capsule&>(*source.held);
+  Runtime& target = context.named_runtime();
+  context.require(target, "from_dlpack");
+  Exchange sent = exchange_of(source);
+  sent.versioned = capsule.is_versioned;
+  const bool was_used = !capsule.reader;
+  context.blame_on(target, "import", "dlpack");
+  context.add_traits_of(source);
+  if (was_used) context.blame.add_trait("used-capsule");
+  if (!capsule.is_versioned) context.blame.add_trait("legacy");
+  Provenance provenance =
+      provenance_after(context, "dlpack", {}, context.state.site(target, "import", "dlpack"));
+
+  bool is_used = false;
+  std::optional<Refusal> refusal;
+  Held held = context.attempt([&] {
+    const Execution::PausedAudits paused(context.execution);
+    const py::Gil gil;
+    Held received;
+    try {
+      const py::Ref bare = capsule.exporter({});
+      received = target.receive(route_of(Via::dlpack),
+                                target.takes_capsules ? bare : py::support("CapsuleExporter")(bare),
+                                context.step);
+    } catch (const Refusal& refused) {
+      refusal = refused;
+    }
+    is_used = !peek_capsule(capsule.python());
+    return received;
+  });
+  if (is_used) {
+    capsule.reader.reset();
+    source.shadow.reset();
+    // Its destructor now meets a capsule that this consumer has marked.
+    source.provenance.quirks.emplace_back("used-capsule");
+  }
+  if (refusal) throw Refusal(*refusal);
+  context.make(std::move(held), &target, std::move(provenance));
+  if (was_used) {
+    throw Violation{
+        Kind::double_free, "consumed-twice",
+        "from_dlpack accepted a capsule that was already used, so the tensor has two owners"};
+  }
+  context.observe_result();
+  if (check_arrival(context, sent) && !is_used && context.result->view() != nullptr) {
+    throw Violation{Kind::double_free, "not-renamed",
+                    "from_dlpack did not rename the capsule, so the tensor is released twice"};
+  }
+}
+
+}  // namespace
+
+std::span<const StepHandler> sharing_steps() {
+  static constexpr StepHandler kSteps[] = {{Op::share, share},
+                                           {Op::export_capsule, export_capsule},
+                                           {Op::import_capsule, import_capsule}};
+  return kSteps;
+}
+
+}  // namespace tensorsan

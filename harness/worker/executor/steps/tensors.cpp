@@ -1,0 +1,180 @@
+#include <algorithm>
+
+#include "core/program/quirk.hpp"
+#include "core/support/format.hpp"
+#include "worker/executor/steps/steps.hpp"
+#include "worker/oracles/results.hpp"
+
+namespace tensorsan {
+namespace {
+
+void create(StepContext& context) {
+  Runtime& runtime = context.named_runtime();
+  const Step& step = context.step;
+  const DType& dtype = step.dtype();
+  context.require(runtime, "create");
+  if (!contains(runtime.info.dtypes, &dtype)) throw StepContext::Skip{"its runtime lacks the type"};
+  context.blame_on(runtime, "create");
+  const std::string bytes = pattern_bytes(dtype, element_count(step.shape), step.number("fill"));
+  const auto values = TensorView::compact(uintptr_t(bytes.data()), dtype, step.shape);
+  context.must_work = runtime.is_dependable && values.rank() == 1 && dtype.name == "float32";
+  Handle& made =
+      context.make(context.attempt([&] { return runtime.create(step, bytes); }), &runtime, {});
+  context.observe_result();
+  if (dtype.encoding == Encoding::pointer) return;
+  Contents expected = read_contents(values);
+  // Python's own buffers, and some libraries, hold flat data only.
+  if (runtime.info.can("flat")) expected.shape = {values.count()};
+  expect_contents(made, expected, step);
+}
+
+Handle& derive(StepContext& context, std::string_view action, const Request& request) {
+  Handle& source = context.operand();
+  context.blame_on(*source.runtime, action);
+  context.add_traits_of(source);
+  Held held = context.attempt([&] { return source.runtime->apply(source.held.get(), request); });
+  Handle& made = context.make(std::move(held), source.runtime, source.provenance);
+  made.provenance.tagged = false;
+  context.observe_result();
+  return made;
+}
+
+void view(StepContext& context) {
+  const TensorView source = context.usable_view();
+  const auto plan = plan_view(context.step, source);
+  if (!plan) throw StepContext::Skip{"it does not apply to this tensor"};
+  Handle& made = derive(context, "view", {Op::view, context.step.name(), plan->arguments, &*plan});
+  Contents expected = read_contents(plan->elements);
+  expected.shape = plan->shape;
+  expect_contents(made, expected, context.step);
+  if (made.view() == nullptr || plan->elements.count() == 0) return;
+  if (!check_aliasing(made, plan->elements, context.step)) {
+    if (plan->may_copy || !made.runtime->is_dependable) return;
+    throw Violation{Kind::wrong_value, "lost-aliasing",
+                    text("`{}` made a copy, not a view", context.step.name())};
+  }
+  if (plan->elements.read_only && !made.view()->read_only && !made.runtime->immutable) {
+    throw Violation{Kind::protocol, "read-only-lost", "a view of a read-only tensor is writable"};
+  }
+}
+
+void craft(StepContext& context) {
+  context.usable_view();
+  const Quirk& quirk = all_quirks()[context.step.number("quirk")];
+  Handle& made = derive(context, "view", Request::of(context.step, {quirk.name}));
+  made.provenance.quirks.push_back(quirk.name);
+  made.unreadable = quirk.unreadable;
+}
+
+void run_kernel(StepContext& context, const Request& request, const Contents& expected) {
+  const Span source = context.usable_view().span();
+  Handle& made = derive(context, "kernel", request);
+  expect_contents(made, expected, context.step);
+  if (made.view() == nullptr || made.view()->span().overlaps(source)) return;
+  const bool in_graph = made.provenance.in_graph;
+  made.provenance = {};
+  made.provenance.origin = context.index;
+  made.provenance.in_graph = in_graph;
+}
+
+void copy(StepContext& context) {
+  run_kernel(context, Request::of(context.step), read_contents(context.usable_view()));
+}
+
+void convert(StepContext& context) {
+  const DType& dtype = context.step.dtype();
+  const TensorView& source = context.usable_view();
+  if (!contains(context.operand().runtime->info.dtypes, &dtype))
+    throw StepContext::Skip{"its runtime lacks the type"};
+  if (!source.dtype->is_number()) context.blame.add_trait("opaque-type");
+  run_kernel(context, Request::of(context.step, {dtype.name}),
+             converted(read_contents(source), dtype));
+}
+
+void compute(StepContext& context) {
+  const Contents source = read_contents(context.usable_view());
+  if (!source.dtype->is_number()) throw StepContext::Skip{"its elements are not numbers"};
+  const auto kernel = context.step.get<Computation>();
+  run_kernel(context, Request::of(context.step, {word_of(kernel)}),
+             kernel == Computation::sum ? summed(source) : doubled(source));
+}
+
+void read(StepContext& context) {
+  Handle& source = context.operand();
+  Runtime& runtime = *source.runtime;
+  const bool as_text = context.step.get<ReadAs>() == ReadAs::text;
+  context.require(runtime, as_text ? "show" : "read");
+  const auto expected = source.contents();
+  if (source.unreadable || (!as_text && expected && !expected->dtype->is_number())) {
+    throw StepContext::Skip{"its elements are not numbers"};
+  }
+  context.blame_on(runtime, "kernel");
+  context.add_traits_of(source);
+  if (as_text)
+    return context.attempt([&] { runtime.apply(source.held.get(), {Op::read, "show"}); });
+  const auto values = context.attempt([&] { return runtime.read(*source.held); });
+  if (const auto what = expected ? difference(values, expected->values) : std::nullopt) {
+    throw Violation{Kind::wrong_value, "wrong-values",
+                    text("as {} reads its own tensor, {}", runtime.info.name, *what)};
+  }
+}
+
+bool may_be_written(const StepContext& context, const TensorView& view) {
+  const auto relies_on_it = [&](const auto& entry) {
+    const Handle& other = *entry.second;
+    return other.runtime != nullptr && other.runtime->immutable &&
+           (other.view() == nullptr || other.view()->span().overlaps(view.span()));
+  };
+  return !context.operand().provenance.must_not_write &&
+         std::ranges::none_of(context.execution.handles(), relies_on_it);
+}
+
+void write(StepContext& context) {
+  const TensorView view = context.usable_view();
+  Handle& target = context.operand();
+  if (!view.dtype->is_number() || view.count() == 0) throw StepContext::Skip{"it has no numbers"};
+  // A tensor that says it is read-only is tried all the same: it must refuse.
+  if (!view.read_only && !may_be_written(context, view))
+    throw StepContext::Skip{"its memory is read-only"};
+  context.blame_on(*target.runtime, "kernel");
+  context.add_traits_of(target);
+  const int64_t last_only = context.step.get<WriteTo>() == WriteTo::last;
+  const Number value = small_value(*view.dtype, context.step.number("value"));
+  context.attempt([&] {
+    const Execution::PausedAudits paused(context.execution);
+    target.runtime->apply(target.held.get(),
+                          {Op::write, "write", {last_only, int64_t(value.real())}});
+  });
+  if (view.read_only) {
+    throw Violation{Kind::protocol, "read-only-lost", "a read-only tensor accepted a write"};
+  }
+  std::vector<uintptr_t> written = view.addresses();
+  std::vector<Number> values = read_contents(view).values;
+  if (last_only != 0) {
+    written = {written.back()};
+    values = {values.back()};
+  } else if (view.has_straddling_elements()) {
+    // Each store changes part of a neighbour, so the result depends on the library's order.
+    std::ranges::fill(values, kUnknown);
+  }
+  if (const auto what = difference(values, std::vector(values.size(), value))) {
+    throw Violation{Kind::wrong_value, "wrong-values", "after `write`, " + *what};
+  }
+  for (const auto& [id, handle] : context.execution.handles()) {
+    handle->last_values.reset();
+    if (handle->shadow && handle->view()->span().overlaps(view.span())) {
+      handle->shadow->accept_write(written, view.dtype->size);
+    }
+  }
+}
+
+}  // namespace
+
+std::span<const StepHandler> tensor_steps() {
+  static constexpr StepHandler kSteps[] = {
+      {Op::create, create},   {Op::view, view},       {Op::craft, craft}, {Op::copy, copy},
+      {Op::convert, convert}, {Op::compute, compute}, {Op::read, read},   {Op::write, write}};
+  return kSteps;
+}
+
+}  // namespace tensorsan

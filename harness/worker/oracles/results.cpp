@@ -1,0 +1,86 @@
+#include "worker/oracles/results.hpp"
+
+#include "core/messages/violation.hpp"
+#include "core/program/printer.hpp"
+#include "core/support/format.hpp"
+
+namespace tensorsan {
+namespace {
+
+[[noreturn]] void wrong(std::string_view check, const Step& step, const std::string& what) {
+  throw Violation{Kind::wrong_value, check, text("after `{}`, {}", step.name(), what)};
+}
+
+}  // namespace
+
+std::string label_of(const Handle& handle) {
+  return text("{} {}", handle.runtime->info.name, name_of(handle.sort));
+}
+
+void require_live(const Shadow& shadow, const std::string& who) {
+  const uintptr_t address = shadow.view().span().begin;
+  if (shadow.condition() == Condition::freed) {
+    throw Violation{Kind::use_after_free, "dangling-view", who + " points at freed memory",
+                    address};
+  }
+  if (shadow.condition() == Condition::out_of_bounds) {
+    throw Violation{Kind::out_of_bounds, "past-buffer", who + " reaches past the end of its buffer",
+                    address};
+  }
+}
+
+void start_shadow(Handle& handle, const TensorView& view) {
+  if (!view.is_plausible()) {
+    throw Violation{Kind::out_of_bounds, "past-buffer",
+                    "a new " + label_of(handle) + " has an impossible shape or strides"};
+  }
+  if (handle.shadow.emplace(view).condition() == Condition::live) return;
+  const Shadow broken = *std::exchange(handle.shadow, std::nullopt);
+  require_live(broken, "a new " + label_of(handle));
+}
+
+void expect_contents(Handle& handle, const Contents& expected, const Step& step) {
+  const TensorView* view = handle.view();
+  if (view == nullptr) {
+    if (expected.dtype != nullptr) handle.last_values = expected;
+    return;
+  }
+  if (expected.dtype != nullptr && view->dtype != expected.dtype) {
+    wrong("wrong-dtype", step,
+          text("the type is {}, not {}", view->dtype->name, expected.dtype->name));
+  }
+  if (view->shape != expected.shape) {
+    wrong("wrong-shape", step,
+          text("the shape is {}, not {}", to_text(view->shape), to_text(expected.shape)));
+  }
+  if (const auto what = difference(read_contents(*view).values, expected.values)) {
+    wrong("wrong-values", step, *what);
+  }
+}
+
+bool check_aliasing(const Handle& result, const TensorView& elements, const Step& step) {
+  if (result.view() == nullptr || !result.view()->span().overlaps(elements.span())) return false;
+  const TensorView& view = *result.view();
+  const bool is_alike = view.address == elements.address && view.shape == elements.shape &&
+                        view.strides == elements.strides;
+  if (!is_alike && view.addresses() != elements.addresses()) {
+    wrong("wrong-values", step, "the result shares the memory but has the wrong offset or strides");
+  }
+  return true;
+}
+
+void check_refusal(const Refusal& refusal, const Step& step, const TensorView* operand,
+                   bool must_work) {
+  // Arbitrary bytes need not be valid text, and NumPy says so with a SystemError.
+  if (refusal.type == "SystemError" && (operand == nullptr || operand->dtype->is_number())) {
+    throw Violation{Kind::protocol, "broken-exception",
+                    text("`{}` broke Python's error protocol: {}", step.name(), refusal.message)};
+  }
+  if (must_work) {
+    throw Violation{Kind::protocol, "refused-plain",
+                    text("`{}` of an ordinary float32 tensor was refused: {}: {}", step.name(),
+                         refusal.type, refusal.message)};
+  }
+}
+
+}  // namespace tensorsan
