@@ -102,6 +102,8 @@ TEST(ViewPlans, SelectTheElementsThatNumPyWould) {
       {"index t0 at=3", {3}, {3, 4, 5}},
       {"flip t0 axis=1", {2, 3}, {2, 1, 0, 5, 4, 3}},
       {"transpose t0", {3, 2}, {0, 3, 1, 4, 2, 5}},
+      {"diagonal t0", {2}, {0, 4}},
+      {"diagonal t0 axis=1 with=2", {2}, {0, 4}},
       {"broadcast t0", {2, 2, 3}, {0, 1, 2, 3, 4, 5, 0, 1, 2, 3, 4, 5}},
       {"reshape t0 rows=3", {3, 2}, {0, 1, 2, 3, 4, 5}},
       {"reshape t0 rows=4", {6}, {0, 1, 2, 3, 4, 5}},

@@ -83,6 +83,26 @@ bool transpose(const Step& step, ViewPlan& plan) {
   return true;
 }
 
+// The two axes give way to a last one that steps along both, as in NumPy and PyTorch.
+bool diagonal(const Step& step, ViewPlan& plan) {
+  TensorView& view = plan.elements;
+  if (view.rank() < 2) return false;
+  const int64_t first = axis_of(step, "axis", view);
+  const int64_t second = axis_of(step, "with", view);
+  if (first == second) return false;
+  plan.arguments = {first, second};
+  const int64_t length = std::min(view.shape[first], view.shape[second]);
+  // A stride that is never used may be any number, and the sum of two such could overflow.
+  const bool is_stepped = length > 1 && view.count() > 0;
+  view.strides.push_back(view.strides[first] + (is_stepped ? view.strides[second] : 0));
+  view.shape.push_back(length);
+  for (const int64_t axis : {std::max(first, second), std::min(first, second)}) {
+    view.shape.erase(view.shape.begin() + axis);
+    view.strides.erase(view.strides.begin() + axis);
+  }
+  return true;
+}
+
 void draw_broadcast(Draft& draft, Step& step) {
   step.set("count", draft.random.pick({0, 1, 2, 2, 3}));
 }
@@ -184,6 +204,10 @@ std::vector<Operation> view_operations() {
      .operands = {tensor},
      .parameters = {axis_parameter("axis"), axis_parameter("with", 1)}, .group = Group::view,
      .weight = 2, .draw = draw_two_axes, .view_rule = transpose},
+    {.id = Op::view, .name = "diagonal", .summary = "View the diagonal of two axes.",
+     .result = tensor, .operands = {tensor},
+     .parameters = {axis_parameter("axis"), axis_parameter("with", 1)}, .group = Group::view,
+     .draw = draw_two_axes, .view_rule = diagonal},
     {.id = Op::view, .name = "broadcast", .summary = "Add a leading axis of stride 0.",
      .result = tensor, .operands = {tensor},
      .parameters = {number_parameter("count", 0, 16, 2)}, .group = Group::view,

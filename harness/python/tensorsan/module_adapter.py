@@ -14,6 +14,7 @@ _NEEDS = {
     "copy": "asarray",
     "flip": "flip",
     "transpose": "permute_dims",
+    "diagonal": "diagonal",
     "broadcast": "broadcast_to",
     "reshape": "reshape",
     "convert": "astype",
@@ -78,6 +79,9 @@ class ModuleAdapter(Adapter):
         axes = list(range(array.ndim))
         axes[first], axes[second] = second, first
         return self._module.permute_dims(array, tuple(axes))
+
+    def diagonal(self, array: Any, first: int, second: int) -> Any:
+        return self._module.diagonal(array, 0, first, second)
 
     def broadcast(self, array: Any, shape: Shape) -> Any:
         return self._module.broadcast_to(array, shape)

@@ -12,7 +12,7 @@ from tensorsan.adapter import STRUCT_CODES
 # Methods of the C++ classes that take the same arguments as the operations do.
 _LIBTORCH_METHODS = (
     "slice index flip transpose broadcast reshape conjugate negate imag copy compute write "
-    "replace relayout release"
+    "replace relayout release diagonal"
 )
 
 

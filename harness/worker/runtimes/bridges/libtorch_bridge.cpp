@@ -192,6 +192,8 @@ PYBIND11_MODULE(tensorsan_libtorch, module) {
   derive<Axis>(bound, "flip", [](auto& value, Axis axis) { return value.flip({axis}); });
   derive<Axis, Axis>(bound, "transpose",
                      [](auto& value, Axis one, Axis other) { return value.transpose(one, other); });
+  derive<Axis, Axis>(bound, "diagonal",
+                     [](auto& it, auto... two) { return it.diagonal(0, two...); });
   derive<Extents>(bound, "broadcast", [](auto& value, auto& shape) { return value.expand(shape); });
   derive<Extents>(bound, "reshape", [](auto& value, auto& shape) { return value.reshape(shape); });
   derive<>(bound, "conjugate", [](auto& value) { return value.conj(); });
