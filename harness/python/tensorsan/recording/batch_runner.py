@@ -17,7 +17,7 @@ from tensorsan.recording.calls import printable
 from tensorsan.recording.examples import Batch, Example, breadth_first
 from tensorsan.recording.hooks import Hooks
 from tensorsan.recording.opinfo_examples import opinfo_examples
-from tensorsan.recording.public_names import PublicNames
+from tensorsan.recording.public_names import PublicNames, text_attribute
 from tensorsan.recording.pytest_examples import CollectionError, run_tests
 from tensorsan.recording.recorder import Recorder
 from tensorsan.recording.request import Request
@@ -28,8 +28,12 @@ from tensorsan.recording.sources import is_example_file
 from tensorsan.recording.spelling import Context
 from tensorsan.recording.tracking import Files, Objects
 
-_SHORTEST_LIMIT = 0.05
+_SHORTEST_LIMIT = 0.02
+_REPEAT_SECONDS = 0.01
+# An example whose limit was shortened gets it again, this often, while it finds something new.
+_MOST_EXTENSIONS = 6
 _LONGEST_TEST = 10.0
+_STANDARD_LIBRARY = os.path.dirname(os.__file__)
 
 
 @dataclass
@@ -71,6 +75,7 @@ class BatchRunner:
         self._process = os.getpid()
         self._sending = threading.RLock()
         self._is_timed = self._was_stopped = self._is_sending = False
+        self._limit, self._discoveries, self._extensions = 0.0, 0, 0
         request = loaded.request
         self._finder = ExampleFinder(lambda path: is_example_file(request, turn.batch, path))
         files = Files(turn.work.parent, self._original)
@@ -101,6 +106,7 @@ class BatchRunner:
         self._finder.install()
         self._recorder.begin_example(batch.label, (turn.number, -1))
         _seed()
+        imported = set(sys.modules)
         known = set(self._loaded.names.objects)
         try:
             if batch.kind == "pytest":
@@ -115,7 +121,14 @@ class BatchRunner:
             self._send("unusable", printable(str(error)))
         if len(known) != len(self._loaded.names.objects):
             self._send("public", self._loaded.names.functions())
+        fresh = [name for name in list(sys.modules) if name not in imported]
+        self._send("imported", [name for name in fresh if self._is_installed(name)])
         self._send("finished")
+
+    def _is_installed(self, module: str) -> bool:
+        path = text_attribute(sys.modules.get(module), "__file__")
+        is_example = module in self._finder.modules or module.endswith("conftest")
+        return not is_example and ("/site-packages/" in path or path.startswith(_STANDARD_LIBRARY))
 
     def _drive(self, examples: list[Example]) -> None:
         turn, batch = self._turn, self._turn.batch
@@ -124,23 +137,42 @@ class BatchRunner:
         bound = self._loaded.request.seconds
         full = bound / 2 if batch.kind == "script" else min(_LONGEST_TEST, bound / 3)
         # Listing a large file's tests may take all of its time, and some must still run.
-        begun = monotonic()
+        begun = discovered = monotonic()
         seconds = max(turn.seconds - (begun - self._started), turn.seconds / 2)
-        short = min(full, max(_SHORTEST_LIMIT, 6 * seconds / batch.weight))
+        short = min(full, max(_SHORTEST_LIMIT, seconds / batch.weight))
         plan = [(position, short) for position in range(batch.next, len(order))]
         plan += [(position, full) for position in batch.retries if position < len(order)]
+        slow_groups = set()
         for step, (position, limit) in enumerate(plan):
+            # A batch that keeps finding new functions and options may overrun its share.
             is_extra = turn.others_wait and (position >= few or position < batch.next)
-            if step and monotonic() - begun > (seconds / 8 if is_extra else seconds):
+            now, dry = monotonic(), seconds * (0.1 if is_extra else 0.4)
+            if step and turn.others_wait and now - begun > seconds * (0.25 if is_extra else 2.5):
+                break
+            if step and now - begun > seconds * 0.7 and now - discovered > dry:
                 break
             example = order[position]
+            if limit < full and example.group in slow_groups:
+                self._send("postponed", position)
+                continue
             following = order[plan[step + 1][0]] if step + 1 < len(plan) else None
             self._send("started", position, printable(example.origin), limit, limit < full)
             self._recorder.begin_example(example.origin, (turn.number, position))
-            failure = self._run_example(example, following, limit)
-            self._send("ended", self._was_stopped, failure and printable(failure)[:200])
+            discoveries = self._recorder.discoveries
+            failure = self._run_example(example, following, limit, limit < full)
+            self._send(
+                "ended", self._was_stopped, failure and printable(failure.partition("\n")[0])[:200]
+            )
+            if self._recorder.discoveries > discoveries:
+                discovered = monotonic()
+            elif self._was_stopped and example.group:
+                slow_groups.add(example.group)
 
-    def _run_example(self, example: Example, following: Example | None, limit: float) -> str | None:
+    def _run_example(
+        self, example: Example, following: Example | None, limit: float, may_extend: bool
+    ) -> str | None:
+        self._limit, self._discoveries = limit, self._recorder.discoveries
+        self._extensions = _MOST_EXTENSIONS if may_extend else 0
         _seed()
         os.chdir(self._turn.work)
         self._was_stopped = False
@@ -152,7 +184,7 @@ class BatchRunner:
             for number, timer, seconds in timers:
                 signal.signal(number, self._interrupt)
                 # It repeats, for an example that catches everything.
-                signal.setitimer(timer, seconds, 0.05)
+                signal.setitimer(timer, seconds, _REPEAT_SECONDS)
             self._is_timed = True
             try:
                 return example.run(following)
@@ -170,8 +202,13 @@ class BatchRunner:
             if os.getpid() != self._process:
                 os._exit(0)
 
-    def _interrupt(self, _: int, frame: FrameType | None) -> None:
+    def _interrupt(self, number: int, frame: FrameType | None) -> None:
         if not self._is_timed or self._is_sending or self._recorder.is_busy:
+            return
+        is_discovering = self._recorder.discoveries > self._discoveries
+        if number == signal.SIGPROF and is_discovering and self._extensions:
+            self._discoveries, self._extensions = self._recorder.discoveries, self._extensions - 1
+            signal.setitimer(signal.ITIMER_PROF, self._limit, _REPEAT_SECONDS)
             return
         if frame is not None and not _may_interrupt(frame):
             return

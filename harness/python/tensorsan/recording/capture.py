@@ -1,6 +1,5 @@
 """Turns one call into a `Call`: its source and arguments before it runs, its effects after."""
 
-import math
 import os
 import sys
 import time
@@ -9,13 +8,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from tensorsan.recording.arrays import is_tensor
-from tensorsan.recording.calls import Call, Unrecordable, placeholder
+from tensorsan.recording.calls import Call, placeholder
+from tensorsan.recording.cutting import cut_down_if_large
 from tensorsan.recording.public_names import Name
 from tensorsan.recording.spelling import Context, Speller
-
-# With base64 and the rest of the line, this much stays under the longest line.
-_LARGEST_ARGUMENTS = 160 * 1024
-_CUT_DOWN_TO = 32 * 1024
 
 
 @dataclass
@@ -54,26 +50,6 @@ def _source(
     return f"{owner}{member}({speller.arguments(names, args, kwargs)})"
 
 
-def _cut_down(call: Call) -> None:
-    """Shortens the longest sides. Equal sides stay equal, and integers that equal one follow it."""
-    if call.objects or any(array.structural for array in call.arrays):
-        raise Unrecordable("its arguments are too large, and cannot be cut down")
-    sides = {side for array in call.arrays for side in array.shape}
-    longest = max(sides, default=1)
-
-    def size() -> int:
-        return sum(math.prod(min(s, longest) for s in a.shape) * a.itemsize for a in call.arrays)
-
-    while size() > _CUT_DOWN_TO:
-        longest //= 2
-        if longest == 0:
-            raise Unrecordable("its arguments are too large, and cannot be cut down")
-    for array in call.arrays:
-        array.shape = tuple(min(side, longest) for side in array.shape)
-    call.integers = [(name, min(n, longest) if n in sides else n) for name, n in call.integers]
-    call.is_cut = True
-
-
 class Capture:
     def __init__(
         self,
@@ -88,8 +64,7 @@ class Capture:
         self.call = call = Call(target.function)
         self._speller = speller = Speller(context, call)
         call.source = _source(speller, target, names, args, kwargs)
-        if sum(array.size for array in call.arrays) > _LARGEST_ARGUMENTS:
-            _cut_down(call)
+        cut_down_if_large(call)
         for array in call.arrays:
             array.copy_before()
         self._differentiable = [

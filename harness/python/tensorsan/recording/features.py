@@ -21,6 +21,7 @@ WEIGHTS = {
     "parameters": 20,
     "maker": 15,
     "raised": 12,
+    "cut": 10,
     "integer": 8,
     "signature": 1,
 }

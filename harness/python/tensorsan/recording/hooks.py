@@ -46,6 +46,9 @@ class Hooks:
                 self._types.clear()
             is_example = kind.__module__ in self._recorder.context.example_modules
             is_skipped = is_example or issubclass(kind, (type, ModuleType, BaseException))
+            # These are spelled as literals or plain arrays, which lack their methods.
+            numpy = sys.modules.get("numpy")
+            is_skipped |= numpy is not None and issubclass(kind, (numpy.generic, numpy.memmap))
             name = self._names.of_type(kind) if not is_skipped and self._names.owns(kind) else ""
             self._types[kind] = name
         return name
@@ -101,15 +104,24 @@ class Hooks:
             return self._member(function, function, "__call__")
         return None
 
-    def _member(self, run: Callable[..., Any], owner: Any, member: str) -> Target:
-        prefix = self._type_name(type(owner)) or self._public[id(owner)].qualified
+    def _member(self, run: Callable[..., Any], owner: Any, member: str) -> Target | None:
+        kind = type(owner)
+        is_named = id(owner) in self._public
+        is_tracked = self._objects.find(owner) is not None
+        # An instance of a private class counts only if a public call returned it.
+        if not (is_named or is_tracked or any(id(base) in self._public for base in kind.__mro__)):
+            return None
+        if not (is_named or is_tracked) and (member == "__setattr__" or not hasattr(kind, member)):
+            return None
+        prefix = self._type_name(kind) or self._public[id(owner)].qualified
         return Target(f"{prefix}.{member}", run, None, owner, member)
 
     def use(self, run: Callable[..., Any], owner: Any, member: str, *args: Any) -> Any:
         """An operator or an assignment, recorded as a call of its special method."""
-        target = self._member(run, owner, member)
-        site = _site(target.function, 2)
-        if isinstance(owner, (type, tuple, dict)) or not self._recorder.looks_at(site):
+        target = (
+            None if isinstance(owner, (type, tuple, dict)) else self._member(run, owner, member)
+        )
+        if target is None or not self._recorder.looks_at(site := _site(target.function, 2)):
             return run(*args)
         return self._recorder.call(target, site, args, {})
 
@@ -121,9 +133,8 @@ class Hooks:
         if is_computed and holds_array(value, depth=1):
             # It is known to give an array only now, and is not evaluated a second time.
             target = self._member(lambda: value, owner, name)
-            target.is_property = True
-            site = _site(target.function, 2)
-            if self._recorder.looks_at(site):
+            if target and self._recorder.looks_at(site := _site(target.function, 2)):
+                target.is_property = True
                 self._recorder.call(target, site, (), {})
         elif not self._type_name(type(value)):
             self._method = (value, owner, name) if callable(value) else None

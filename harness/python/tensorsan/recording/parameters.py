@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import sys
 from typing import Any
 
 from tensorsan.recording.public_names import text_attribute
@@ -14,7 +15,8 @@ def _from_docstring(function: object, name: str) -> list[str]:
     text = text_attribute(function, "__doc__")[:2000]
     if isinstance(function, type):
         text = text_attribute(function.__init__, "__doc__")[:2000] + "\n" + text  # type: ignore[misc]
-    found = re.search(rf"^[\w ,.=]*\b(?:{re.escape(name)}|__init__)\((.*)\)", text, re.MULTILINE)
+    opening = rf"^[\w ,.=]*\b(?:{re.escape(name)}|__init__)\("
+    found = re.search(rf"{opening}((?:.*,\n)*.*)\)", text, re.MULTILINE)
     if found is None:
         return []
     listing, count = found[1].partition(") ->")[0], 1
@@ -42,5 +44,8 @@ def positional_names(function: Any, name: str) -> list[str]:
     except Exception:
         names = []
     names = names or _from_docstring(function, name)
+    if not names and text_attribute(function, "__module__") == "torch":
+        operator = getattr(sys.modules["torch"].ops.aten, name, None)
+        return positional_names(operator, name) if hasattr(operator, "default") else []
     # What pybind11 and nanobind call a parameter that was given no name.
     return [] if names and re.fullmatch(r"arg\d*", names[0]) else names

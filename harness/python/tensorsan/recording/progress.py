@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from tensorsan.recording.examples import Batch
 
 _MOST_NOTES = 12
+_MOST_FAILURES = 3
 _MOST_CRASHES = 100
 
 
@@ -29,12 +30,12 @@ class Progress:
     def note_failure(self, origin: str, message: str) -> None:
         """Keeps the first few failures, and one for each module that examples could not import."""
         self.failed += 1
-        if missing := re.search(r"No module named '(\w+)", message):
+        if missing := re.search(r"No module named '(\w+)'", message):
             self.lacks_modules = True
             note = f"some examples need {missing[1]}, which is not installed"
             if note not in self.notes and len(self.notes) < _MOST_NOTES:
                 self.notes.append(note)
-        elif self.failed <= 3:
+        elif sum(" failed: " in note for note in self.notes) < _MOST_FAILURES:
             self.notes.append(f"{origin} failed: {message}")
 
     def note_crash(self, origin: str, signal: str) -> None:

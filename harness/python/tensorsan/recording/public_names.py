@@ -11,7 +11,9 @@ from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 # Submodules that support a package's tests or its build.
-_NOT_API = frozenset({"tests", "test", "testing", "conftest", "setup", "distutils", "f2py"})
+_NOT_API = frozenset(
+    {"tests", "test", "testing", "testutils", "conftest", "setup", "distutils", "f2py"}
+)
 _TORCH_OWN_OPERATORS = frozenset({"aten", "prim", "prims", "quantized", "profiler", "c10d"})
 
 
@@ -33,9 +35,14 @@ def text_attribute(value: object, name: str) -> str:
     return text if isinstance(text, str) else ""
 
 
+def _listed(module: ModuleType) -> set[str]:
+    names = vars(module).get("__all__")
+    return set(names) if isinstance(names, (list, tuple)) else set()
+
+
 def _members(module: ModuleType) -> Iterator[tuple[str, Any]]:
     """Lazily loaded members included, deprecated ones left out."""
-    for name in sorted({*dir(module), *getattr(module, "__all__", ())}, key=str):
+    for name in sorted({*dir(module), *_listed(module)}, key=str):
         if not isinstance(name, str) or not name.isidentifier() or not _is_public(name):
             continue
         if name in vars(module):
@@ -78,7 +85,9 @@ class PublicNames:
             if path in self._walked or not isinstance(module, ModuleType):
                 continue
             self._walked.add(path)
-            listed = set(getattr(module, "__all__", ()))
+            if type(module).__module__ in ("torch._ops", "torch._classes"):
+                continue  # These make up a member for any name. `of_operator` names them.
+            listed = _listed(module)
             importable = path
             while importable not in sys.modules:
                 importable = importable.rpartition(".")[0]
@@ -94,7 +103,7 @@ class PublicNames:
                     rank = (
                         not self._selects(qualified),
                         text_attribute(value, "__name__") != name,
-                        name not in listed,
+                        bool(listed) and name not in listed,
                         not f"{home}.".startswith(f"{path}."),
                         path.count("."),
                         qualified,
@@ -167,15 +176,28 @@ class PublicNames:
         self._add(operator, Name(f"torch.ops.{namespace}.{name}", ("torch", self.module)))
         return self.by_id[id(operator)]
 
+    def members(self) -> dict[str, Any]:
+        """The methods and properties of public classes, each under the class that brings it."""
+        found: dict[str, Any] = {}
+        classes = {name: kind for name, kind in self.objects.items() if isinstance(kind, type)}
+        class_names = {base.__name__ for kind in classes.values() for base in kind.__mro__}
+        for name, kind in classes.items():
+            bases = {base.__name__ for base in kind.__mro__}
+            for base in kind.__mro__:
+                if base is not kind and (id(base) in self.by_id or not self.owns(base)):
+                    break
+                for key, member in vars(base).items():
+                    # Some classes are filled with the methods of another.
+                    definer = text_attribute(member, "__qualname__").rpartition(".")[0]
+                    is_borrowed = definer in class_names and definer not in bases
+                    if _is_public(key) and not is_borrowed and not isinstance(member, type):
+                        found.setdefault(f"{name}.{key}", member)
+        return found
+
     def functions(self) -> list[str]:
         """Every public callable that is selected, to tell which were never reached."""
-        found = {name for name, value in self.objects.items() if callable(value)}
-        for name, value in self.objects.items():
-            if isinstance(value, type):
-                for member, method in vars(value).items():
-                    is_method = callable(method) or isinstance(method, classmethod)
-                    if is_method and not member.startswith("_") and not isinstance(method, type):
-                        found.add(f"{name}.{member}")
+        everything = (self.objects | self.members()).items()
+        found = {name for name, x in everything if callable(x) or isinstance(x, classmethod)}
         if "torch" in sys.modules and self._package != "torch":
             for operator in sys.modules["torch"]._C._dispatch_get_all_op_names():
                 namespace, _, name = operator.partition("::")

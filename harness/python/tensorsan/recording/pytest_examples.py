@@ -13,16 +13,8 @@ from tensorsan.recording.examples import Batch, Example
 
 # Plugins that reorder, repeat or time tests, or that only cost time here.
 _UNWANTED_PLUGINS = (
-    *("faulthandler", "warnings", "unraisableexception", "threadexception", "junitxml", "pastebin"),
-    *(
-        "doctest",
-        "randomly",
-        "random_order",
-        "xdist",
-        "xdist.looponfail",
-        "pytest_cov",
-        "tensorsan",
-    ),
+    *("faulthandler", "warnings", "unraisableexception", "threadexception", "pastebin"),
+    *("randomly", "random_order", "timeout", "pytest_cov", "tensorsan"),
 )
 
 
@@ -37,11 +29,8 @@ def preload() -> None:
                 plugin.load()
 
 
-def _last_line(report: Any) -> str:
-    crash = getattr(report.longrepr, "reprcrash", None)
-    if crash is not None:
-        return str(crash.message).partition("\n")[0]
-    return str(report.longrepr).strip().rpartition("\n")[2].removeprefix("E").strip()
+def _last_line(text: str) -> str:
+    return text.strip().rpartition("\n")[2].removeprefix("E ").strip()
 
 
 class _Plugin:
@@ -53,11 +42,19 @@ class _Plugin:
 
     def pytest_collectreport(self, report: Any) -> None:
         if report.failed:
-            self.failure = _last_line(report)
+            self.failure = _last_line(str(report.longrepr))
+
+    def pytest_runtest_makereport(self, item: Any, call: Any) -> Any:
+        """pytest's own report of a failure formats a traceback, which costs more than most tests."""
+        pytest = sys.modules["pytest"]
+        if call.excinfo is None or call.excinfo.errisinstance(pytest.skip.Exception):
+            return None
+        message = f"{call.excinfo.typename}: {str(call.excinfo.value).strip()}".partition("\n")[0]
+        return pytest.TestReport(item.nodeid, item.location, {}, "failed", message, call.when)
 
     def pytest_runtest_logreport(self, report: Any) -> None:
         if report.failed:
-            self.failure = self.failure or _last_line(report)
+            self.failure = self.failure or str(report.longrepr)
 
     def pytest_runtestloop(self, session: Any) -> bool:
         if session.items or self.failure is None:
@@ -68,6 +65,9 @@ class _Plugin:
     def _example(self, item: Any) -> Example:
         def run(following: Example | None) -> str | None:
             self.failure = None
+            # The example that was announced as next may have been postponed.
+            with contextlib.suppress(Exception):
+                item.session._setupstate.teardown_exact(item)
             item.ihook.pytest_runtest_protocol(item=item, nextitem=following and following.item)
             return self.failure
 
@@ -95,8 +95,6 @@ def run_tests(batch: Batch, drive: Callable[[list[Example]], None]) -> None:
         top = top.parent
     if "site-packages" in top.parts:
         arguments += [f"--rootdir={top}", f"--confcutdir={top}", "-c", os.devnull]
-    elif batch.members:
-        arguments.append(f"--confcutdir={batch.members[0]}")
     for name in _UNWANTED_PLUGINS:
         arguments += ["-p", f"no:{name}"]
     if "_hypothesis_pytestplugin" in sys.modules:
@@ -106,7 +104,7 @@ def run_tests(batch: Batch, drive: Callable[[list[Example]], None]) -> None:
         pytest.main(arguments, plugins=[plugin])
         if not plugin.has_run:
             log.seek(0)
-            said = log.read().strip().rpartition("\n")[2].removeprefix("E ").strip()
+            said = _last_line(log.read())
             raise CollectionError(plugin.failure or said or "pytest did not start")
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from tensorsan.recording.arrays import holds_array
 from tensorsan.recording.calls import Call, Unrecordable, chain_of, printable, to_line
 from tensorsan.recording.capture import Capture, Target
+from tensorsan.recording.cutting import still_runs
 from tensorsan.recording.features import Feature, Summary
 from tensorsan.recording.parameters import positional_names
 from tensorsan.recording.selection import Candidate, Rank, Selection
@@ -17,6 +18,7 @@ from tensorsan.recording.spelling import Context
 # A line of an example that repeats itself this often in a row is no longer looked at.
 _MOST_REPEATS = 16
 _MOST_SIGNATURES = 50_000
+_CUT_RANK = 64
 _SLOW_MICROSECONDS = 50_000
 
 # A function, and the code object and instruction that call it.
@@ -46,6 +48,8 @@ class Recorder:
         # Whether a later call was ever able to build on a call of each function.
         self._chains: dict[str, bool] = {}
         self._unrecorded: set[str] = set()
+        # How many recordings brought a function, a parameter or an option that was not yet known.
+        self.discoveries = 0
 
     @property
     def is_busy(self) -> bool:
@@ -150,8 +154,8 @@ class Recorder:
         if rank is None:
             return
         chain = chain_of(capture.call)
-        returns_array = holds_array(result)
-        if returns_array or (not target.is_property and any(call.arrays for call in chain)):
+        involved = [capture.call] if target.member == "__setattr__" else chain
+        if holds_array(result) or any(call.arrays for call in involved):
             if backward := capture.backward(result):
                 chain = chain_of(backward)
             self._offer(chain, summary.features, rank)
@@ -185,9 +189,17 @@ class Recorder:
         rank = best._replace(
             is_slow=sum(call.microseconds for call in chain) > _SLOW_MICROSECONDS,
             has_pickles=any(call.objects for call in chain),
-            size=max(best.size, 64 if any(call.is_cut for call in chain) else 0),
         )
+        is_cut = any(call.is_cut for call in chain)
+        if is_cut:
+            # Trying one costs a fork, so a function that has refused one gets no more.
+            if self._selection.has_whole_call(function) or function in self._unrecorded:
+                return
+            features, rank = [("cut", "", chain[-1].signature)], rank._replace(size=_CUT_RANK)
         if self._selection.wants(function, features, rank):
             candidate = Candidate(function, features, rank, to_line(chain, self._origin))
+            if is_cut and not still_runs(candidate.line):
+                raise Unrecordable("its arguments are too large, and it refuses smaller ones")
+            self.discoveries += self._selection.is_discovery(function, features)
             self._selection.offer(candidate)
             self._send("recorded", candidate)

@@ -1,6 +1,8 @@
 """Shares the time among batches, runs each turn in a forked process, and outlives what dies."""
 
 import contextlib
+import gc
+import importlib
 import os
 import shutil
 import signal
@@ -21,7 +23,7 @@ from tensorsan.recording.sandbox import mirror
 from tensorsan.recording.selection import Candidate
 
 # What starting a process and listing its tests costs, in the units of a batch's weight.
-_START_WEIGHT = 6
+_START_WEIGHT = 10
 # How long past its limit an example may go, in native code that no signal handler can interrupt.
 _GRACE_SECONDS = 2.0
 
@@ -56,6 +58,7 @@ class Scheduler:
         self._request = loaded.request
         self._children: list[_Child] = []
         self._mirrored: dict[int, list[Path]] = {}
+        self._first_importer: dict[str, int] = {}
         self._deadline = 0.0
         self.is_interrupted = False
 
@@ -162,6 +165,12 @@ class Scheduler:
         elif kind == "ended":
             self._end_example(child, *fields)
             child.kill_at = time.monotonic() + wall_limit(1)
+        elif kind == "postponed":
+            batch.next, child.has_advanced = fields[0] + 1, True
+            batch.retries.append(fields[0])
+        elif kind == "imported":
+            self._preload(child, fields[0])
+            child.kill_at = time.monotonic() + _GRACE_SECONDS
         elif kind == "listed":
             batch.total = fields[0]
             batch.next = min(batch.next, fields[0])
@@ -186,16 +195,25 @@ class Scheduler:
         child.example, child.has_advanced = None, True
         if example.position in batch.retries:
             batch.retries.remove(example.position)
-            progress.stopped -= 1
         else:
             batch.next = example.position + 1
-            progress.run += 1
+        if is_stopped and example.may_retry:
+            batch.retries.append(example.position)
+            return
+        progress.run += 1
         if is_stopped:
             progress.stopped += 1
-            if example.may_retry:
-                batch.retries.append(example.position)
         elif failure:
             progress.note_failure(example.origin, failure)
+
+    def _preload(self, child: _Child, modules: list[str]) -> None:
+        """What two batches have imported is imported here, and later ones inherit it."""
+        for module in modules:
+            if self._first_importer.setdefault(module, child.turn.number) != child.turn.number:
+                with contextlib.suppress(Exception):
+                    importlib.import_module(module)
+        self._loaded.names.refresh()
+        gc.freeze()
 
     def _account_for_end(self, child: _Child, status: int, is_late: bool) -> None:
         batch, example = child.turn.batch, child.example

@@ -1,5 +1,6 @@
 """Scripts and docstrings as examples."""
 
+import builtins
 import doctest
 import functools
 import linecache
@@ -31,14 +32,11 @@ def script_examples(batch: Batch) -> list[Example]:
 def docstrings(names: PublicNames) -> dict[str, str]:
     """Those that hold examples, by the qualified name of what they describe."""
     found: dict[str, str] = {}
-    described = [(names.module, sys.modules[names.module]), *sorted(names.objects.items())]
-    for name, value in described:
-        members = vars(value).items() if isinstance(value, type) else ()
-        public = [(f"{name}.{key}", member) for key, member in members if key[0] != "_"]
-        for qualified, owner in [(name, value), *public]:
-            text = text_attribute(owner, "__doc__")
-            if ">>>" in text:
-                found.setdefault(text, qualified)
+    described = {names.module: sys.modules[names.module]} | names.objects | names.members()
+    for name, value in sorted(described.items()):
+        text = text_attribute(value, "__doc__")
+        if ">>>" in text:
+            found.setdefault(text, name)
     return {name: text for text, name in found.items()}
 
 
@@ -53,10 +51,10 @@ def _run_docstring(name: str, text: str, _: Example | None) -> str | None:
         package: sys.modules[package],
         "__name__": "__main__",
     }
-    # The builtins that a docstring means, and not the module's functions of the same names.
-    for shadowed in ("sum", "min", "max", "abs", "all", "any", "round", "range", "int", "float"):
-        if f"{shadowed}(" not in f"{name}(":
-            scope.pop(shadowed, None)
+    # A docstring that says `max` means the builtin, even in a module that has its own.
+    scope = {
+        key: value for key, value in scope.items() if key[0] == "_" or key not in vars(builtins)
+    }
     failure = None
     for number, example in enumerate(doctest.DocTestParser().get_examples(text)):
         filename = f"<{name}, example {number}>"

@@ -11,9 +11,12 @@ from tensorsan.recording.features import WEIGHTS, Feature
 _USUAL_RECORDINGS = 12
 # Beyond the usual number, a recording must bring an option or a parameter that none has.
 _MOST_RECORDINGS = 20
-_MOST_VALUES = {"option": 16, "given": 24, "raised": 2, "crashed": 1, "maker": 6}
+_MOST_UNHANDY = 5
+_MOST_VALUES = {"option": 16, "given": 24, "raised": 2, "crashed": 1, "cut": 2, "maker": 6}
 _USUAL_VALUES = 10
 _MOST_SLOTS = 96
+# As a size rank: under 2**14 elements.
+_LARGEST_HANDY = 14
 
 
 class Rank(NamedTuple):
@@ -43,12 +46,20 @@ class Selection:
     def __len__(self) -> int:
         return len(self._functions)
 
-    def __contains__(self, function: str) -> bool:
-        return function in self._functions
-
     def wants(self, function: str, features: list[Feature], rank: Rank) -> bool:
         slots = self._functions.get(function, {})
         return any(_improves(slots, feature, rank) for feature in features)
+
+    def has_whole_call(self, function: str) -> bool:
+        """Whether a call that returned has been stored as it was made."""
+        return ("signature", "") in self._functions.get(function, ())
+
+    def is_discovery(self, function: str, features: list[Feature]) -> bool:
+        slots = self._functions.get(function)
+        return slots is None or any(
+            kind in ("option", "given") and value not in slots.get((kind, parameter), ())
+            for kind, parameter, value in features
+        )
 
     def offer(self, candidate: Candidate) -> bool:
         slots = self._functions.setdefault(candidate.function, {})
@@ -90,11 +101,12 @@ def _held(slots: _Slots) -> list[Candidate]:
 def _cover(candidates: list[Candidate]) -> list[Candidate]:
     """Takes, again and again, the recording that adds most to those already taken."""
     # Large or slow ones are for a function that has no others.
-    handy = [c for c in candidates if not c.rank.is_slow and c.rank.size <= 14]
+    handy = [c for c in candidates if not c.rank.is_slow and c.rank.size <= _LARGEST_HANDY]
     if any(candidate.features[0][0] != "raised" for candidate in handy):
         candidates = [c for c in candidates if c in handy or c.features[0][0] == "crashed"]
+        most = _MOST_RECORDINGS
     else:
-        candidates = candidates[:3]
+        most = _MOST_UNHANDY
     covered: set[Feature] = set()
     chosen: list[Candidate] = []
 
@@ -102,7 +114,7 @@ def _cover(candidates: list[Candidate]) -> list[Candidate]:
         worth = sum(WEIGHTS[feature[0]] for feature in set(candidate.features) - covered)
         return worth / (1 + candidate.rank.has_pickles + min(candidate.rank.size, 3) / 2)
 
-    while len(chosen) < _MOST_RECORDINGS:
+    while len(chosen) < most:
         if len(chosen) >= _USUAL_RECORDINGS:
             candidates = [
                 c

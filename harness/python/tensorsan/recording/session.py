@@ -95,7 +95,8 @@ def _record(request: Request, store: Store, status: Callable[[str], None]) -> No
     started = time.monotonic()
     named = named_batches(request)
     status(f"importing {request.module}")
-    os.environ.update(_ENVIRONMENT)
+    scratch = request.folder / "scratch"
+    os.environ.update(_ENVIRONMENT, HYPOTHESIS_STORAGE_DIRECTORY=str(scratch / "hypothesis"))
     warnings.simplefilter("ignore")
     _import(request.module)
     names = PublicNames(request.module, request.selects)
@@ -113,7 +114,6 @@ def _record(request: Request, store: Store, status: Callable[[str], None]) -> No
     # Otherwise the first collection in each forked process copies most of this one's pages.
     gc.freeze()
 
-    scratch = request.folder / "scratch"
     remove(scratch)
     scheduler = Scheduler(Loaded(request, names, texts, selection), progress, scratch, status)
     for number in (signal.SIGINT, signal.SIGTERM):

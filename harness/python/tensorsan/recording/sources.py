@@ -75,7 +75,8 @@ def _file_batch(path: Path, base: Path) -> Batch:
         is_tests = bool(_TEST_DEFINITION.search(text)) and not is_own_runner
     if not is_tests:
         return Batch("script", label, str(path))
-    return Batch("pytest", label, str(path), weight=max(1, len(_TEST_FUNCTION.findall(text))))
+    weight = len(_TEST_FUNCTION.findall(text)) + text.count(b".parametrize(")
+    return Batch("pytest", label, str(path), weight=max(1, weight))
 
 
 def named_batches(request: Request) -> list[Batch]:
@@ -166,6 +167,8 @@ def shipped_batches(
 
 def is_example_file(request: Request, batch: Batch, path: Path) -> bool:
     """Whether calls in an imported file count: it is the example, or a helper of the examples."""
+    if "/site-packages/" in str(path) and "test" not in str(path):
+        return str(path) == batch.path  # Most imports end here, and resolving a path is slow.
     path = path.resolve()
     if str(path) == batch.path:
         return True

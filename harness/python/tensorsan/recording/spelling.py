@@ -257,7 +257,9 @@ class Speller:
             is_description = array.dtype in ("int64", "bool") and len(array.shape) == 1
             if _DESCRIBES_ARRAY.search(name) and array.dtype == "int64":
                 is_description = array.size <= 16 * array.itemsize
-            elif len(value) > 4 or (is_first and not name.startswith("argument")):
+            elif len(value) > 4 or (
+                (is_first or len(value) > 2) and not name.startswith("argument")
+            ):
                 is_description = False
             if not is_description:
                 return self._array(array) if is_list else f"tuple({self._array(array)})"
@@ -302,7 +304,7 @@ class Speller:
         home = text_attribute(value, "__module__") or "numpy"  # Older ufuncs name no module.
         if home in self._context.example_modules:
             return None
-        parts = home.split(".")
+        parts = (home.lstrip("_") if home in sys.stdlib_module_names else home).split(".")
         for module in (".".join(parts[: count + 1]) for count in range(len(parts))):
             if module in sys.modules and vars(sys.modules[module]).get(name) is value:
                 return name if module == "builtins" else f"{self.module(module)}.{name}"
