@@ -8,6 +8,11 @@
 // only that name, so it is a table and not a member of the oracles.
 namespace tensorsan {
 
+// A dying worker logs this line if our own allocation cap has made one of its requests fail.
+inline constexpr std::string_view kCapRefusedLine = "\ntensorsan-cap: it refused a request\n";
+// The check of a trap in tensorsan's own code, such as one of its UBSan checks.
+inline constexpr const char* kOwnTrap = "own-trap";
+
 enum class Severity {
   recoverable,  // The process is sound: the bad memory, if any, will not be touched again.
   corrupting,   // The worker must be replaced.

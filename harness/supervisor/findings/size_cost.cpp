@@ -21,9 +21,11 @@ bool is_cost_of_size(const Failure& failure) {
   const Signature& signature = failure.signature;
   if (!contains(signature.traits, kHugeTrait)) return false;
   if (check_named(signature.check).is_usual_when_huge) return true;
-  return failure.kind == Kind::crash && std::ranges::any_of(kOutOfMemoryMessages, [&](auto sign) {
-           return failure.log.find(sign) != std::string::npos;
-         });
+  if (failure.kind != Kind::crash) return false;
+  // A library that uses the null pointer at a large offset crashes without a word.
+  if (failure.log.find(kCapRefusedLine) != std::string::npos) return true;
+  return std::ranges::any_of(
+      kOutOfMemoryMessages, [&](auto sign) { return failure.log.find(sign) != std::string::npos; });
 }
 
 }  // namespace tensorsan

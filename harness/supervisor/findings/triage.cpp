@@ -164,7 +164,7 @@ void refine(Worker& worker, Finding& finding, double seconds) {
 }  // namespace
 
 bool is_tolerated(const Failure& failure) {
-  if (is_cost_of_size(failure)) return true;
+  if (is_cost_of_size(failure) || failure.signature.check == kOwnTrap) return true;
   const Signature& signature = failure.signature;
   return check_named(signature.check).is_usual_without_memory &&
          signature.traits.contains("allocation-failure");

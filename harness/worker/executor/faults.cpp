@@ -6,13 +6,16 @@
 #include <ucontext.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <csignal>
 #include <cstdio>
 #include <cstring>
 
+#include "core/messages/checks.hpp"
 #include "core/support/files.hpp"
 #include "worker/executor/hooks/julia_calls.hpp"
 #include "worker/executor/steps/products.hpp"
+#include "worker/memory/allocation_cap.hpp"
 #include "worker/memory/guarded_memory.hpp"
 #include "worker/memory/heap.hpp"
 #include "worker/memory/sanitizer.hpp"
@@ -46,6 +49,7 @@ void claim_blame() {
 void print_story(uintptr_t address) {
   heap::record_history(false);
   claim_blame();
+  if (AllocationCap::has_refused()) write_all(STDERR_FILENO, kCapRefusedLine);
   if (const heap::History* history = heap::history_of(address)) {
     print_place("made", history->made.step, history->made.stack);
     if (history->is_freed) print_place("freed", history->freed.step, history->freed.stack);
@@ -81,10 +85,22 @@ void print_story(uintptr_t address) {
   die_of(Kind::out_of_bounds, "guard-page", title.data());
 }
 
+bool is_our_code(const void* instruction) {
+  Dl_info ours{};
+  Dl_info found{};
+  return dladdr(&shared_progress, &ours) != 0 && dladdr(instruction, &found) != 0 &&
+         found.dli_fbase == ours.dli_fbase;
+}
+
 void on_fault(int signal, siginfo_t* info, void* context) {
   const auto address = uintptr_t(info->si_addr);
+  // For allocators that have no hook of ours: mmap, Python's, or a library's own.
+  if (errno == ENOMEM) AllocationCap::note_failed_request();
   if (signal == SIGABRT) die_of(Kind::crash, "abort", "the process aborted");
   if (signal == SIGFPE) die_of(Kind::crash, "arithmetic", "an integer division trapped");
+  if (signal == SIGILL && is_our_code(info->si_addr)) {
+    die_of(Kind::crash, kOwnTrap, "tensorsan's own code trapped while it checked a library");
+  }
   if (signal != SIGSEGV && signal != SIGBUS) die_of(Kind::crash, "trap", "an instruction trapped");
   if (info->si_code != SI_KERNEL) fault_access = access_of(context);
   die_if_operand_fault(address, context);

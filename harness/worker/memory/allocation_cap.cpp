@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cerrno>
 #include <fstream>
 #include <new>
 
@@ -14,6 +15,7 @@ namespace {
 constexpr rlim_t kAllowedGrowth = rlim_t{1} << 30;
 
 std::atomic<bool> in_force = false;
+std::atomic<bool> refused = false;
 
 // What RLIMIT_DATA counts, with a sanitizer's terabytes of shadow. Zero if it cannot be told.
 rlim_t writable_bytes() {
@@ -31,6 +33,7 @@ AllocationCap::AllocationCap() {
   if (used == 0 || in_force.exchange(true)) throw std::bad_alloc();
   getrlimit(RLIMIT_DATA, &before_);
   const rlimit capped = {std::min(before_.rlim_cur, used + kAllowedGrowth), before_.rlim_max};
+  errno = 0;  // The fault handler takes ENOMEM for a refusal by this cap.
   if (setrlimit(RLIMIT_DATA, &capped) == 0) return;
   in_force = false;
   throw std::bad_alloc();
@@ -39,8 +42,15 @@ AllocationCap::AllocationCap() {
 AllocationCap::~AllocationCap() {
   setrlimit(RLIMIT_DATA, &before_);
   in_force = false;
+  refused = false;
 }
 
 bool AllocationCap::is_in_force() { return in_force; }
+
+void AllocationCap::note_failed_request() {
+  if (in_force) refused = true;
+}
+
+bool AllocationCap::has_refused() { return refused; }
 
 }  // namespace tensorsan

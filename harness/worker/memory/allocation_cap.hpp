@@ -14,6 +14,10 @@ class AllocationCap {
   ~AllocationCap();
 
   static bool is_in_force();
+  // A request for memory has failed. It counts only under a cap.
+  static void note_failed_request();
+  // Whether the cap that is in force has made a request fail. Safe in a signal handler.
+  static bool has_refused();
 
  private:
   rlimit before_ = {};

@@ -8,6 +8,7 @@
 #include <new>
 
 #include "worker/executor/faults.hpp"
+#include "worker/memory/allocation_cap.hpp"
 #include "worker/memory/guarded_heap.hpp"
 #include "worker/memory/library_heap.hpp"
 #include "worker/memory/sanitizer.hpp"
@@ -18,8 +19,12 @@ namespace {
 
 using guarded_heap::Origin;
 using guarded_heap::serve;
-using library_heap::fence;
 using library_heap::with_fence;
+
+void* fence(void* block, size_t size) {
+  if (block == nullptr) AllocationCap::note_failed_request();
+  return library_heap::fence(block, size);
+}
 
 bool fails_now() {
   points::reach(points::Kind::allocator);
@@ -49,6 +54,7 @@ int hooked_posix_memalign(void** out, size_t alignment, size_t size) {
   }
   const int error = posix_memalign(out, alignment, with_fence(size));
   if (error == 0) fence(*out, size);
+  if (error == ENOMEM) AllocationCap::note_failed_request();
   return error;
 }
 
