@@ -45,7 +45,7 @@ class _Plugin:
             self.failure = _last_line(str(report.longrepr))
 
     def pytest_runtest_makereport(self, item: Any, call: Any) -> Any:
-        """pytest's own report of a failure formats a traceback, which costs more than most tests."""
+        """pytest would format a traceback for a failure, which costs more than most tests do."""
         pytest = sys.modules["pytest"]
         if call.excinfo is None or call.excinfo.errisinstance(pytest.skip.Exception):
             return None
