@@ -2,26 +2,36 @@
 
 A shard's folder travels to a worker as an archive, is soaked for one stretch, and comes back. So no
 disk is shared, and a worker that dies costs one stretch, which Dask then runs elsewhere.
+The supervisor merges the folders; cluster_soak.cpp describes what the two say to each other.
 """
 
 import ctypes
-import fcntl
 import io
 import json
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
+import threading
+import time
+import uuid
 import zipfile
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 _LONGEST_STRETCH = 600.0
 _STRETCHES = 3
 _WORKER_WAIT = 600
+_STOPPING_WAIT = 60
 _PR_SET_PDEATHSIG = 1
+_SUPERVISOR = 3
+
+
+class SetupError(Exception):
+    """Something that the user can put right."""
 
 
 def _pack(folder: Path) -> bytes:
@@ -47,125 +57,119 @@ def _unpack(packed: bytes, folder: Path) -> None:
             extracted.replace(target)
 
 
-def _soak_on_worker(program: str, arguments: list[str], packed: bytes) -> tuple[int, str, bytes]:
+def _soak_on_worker(
+    program: str, arguments: list[str], packed: bytes, stop_name: str
+) -> tuple[int, str, bytes]:
+    from distributed import Event
+
+    # Dask cannot cancel a task that has started, so the task looks out for this itself.
+    stop: Any = Event(stop_name)
+    if stop.is_set():
+        return 0, "", packed
     found = program if os.access(program, os.X_OK) else shutil.which("tensorsan")
     if found is None:
         return 2, "tensorsan is not installed on a worker", packed
     prctl = ctypes.CDLL(None).prctl
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile() as errors:
         folder = Path(scratch, "shard")
         _unpack(packed, folder)
-        done = subprocess.run(
+        with subprocess.Popen(
             [found, "soak", *arguments, "--out", str(folder)],
-            capture_output=True,
-            check=False,
+            stdout=subprocess.DEVNULL,
+            stderr=errors,
             preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGKILL),
-        )
-        return done.returncode, done.stderr.decode(errors="replace")[-2000:], _pack(folder)
-
-
-def _fail(message: str) -> NoReturn:
-    print(f"tensorsan: {message}", file=sys.stderr)
-    sys.exit(2)
+        ) as soak:
+            try:
+                while soak.poll() is None and not stop.wait(0.5):
+                    pass
+            finally:
+                soak.terminate()
+        errors.seek(0)
+        return soak.returncode, errors.read().decode(errors="replace")[-1500:], _pack(folder)
 
 
 def _connect(address: str) -> Any:
     try:
         import distributed
     except ImportError:
-        _fail("--scheduler needs Dask: pip install 'tensorsan[dask]'")
+        raise SetupError("--scheduler needs Dask: pip install 'tensorsan[dask]'") from None
     try:
         client = distributed.Client(address, timeout=30)
         client.wait_for_workers(1, timeout=_WORKER_WAIT)
     except (OSError, ValueError, TimeoutError) as error:
-        _fail(f"cannot use the scheduler at {address}: {error}")
+        raise SetupError(f"cannot use the scheduler at {address}: {error}") from None
     return client
 
 
-def _report_of(shard: Path) -> Any:
-    path = shard / "report.json"
-    return json.loads(path.read_text()) if path.exists() else None
-
-
 def _seconds_of(shard: Path) -> float:
-    report = _report_of(shard)
-    return float(report["stats"]["seconds"]) if report else 0.0
+    path = shard / "report.json"
+    return float(json.loads(path.read_text())["stats"]["seconds"]) if path.exists() else 0.0
 
 
-def _claim(folder: Path) -> int:
-    """Locks the folder for as long as this process lives."""
-    folder.mkdir(parents=True, exist_ok=True)
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        _fail(f"another run is writing to {folder.parent}; choose another --out")
-    return descriptor
-
-
-def main() -> int:
-    program, address, out, seconds, seed, baseline, *passed_on = sys.argv[1:]
-    budget, home = float(seconds), Path(out, "shards")
-    if Path(out, "report.json").exists() and not home.exists():
-        _fail(f"{out} holds the results of another command; choose another --out")
-    _claim(home)
+def _soak(supervisor: io.TextIOBase) -> None:
+    program, address, folder, seconds, *passed_on = sys.argv[1:]
+    budget, home = float(seconds), Path(folder)
+    # Until it is connected there is nothing to stop, and SIGTERM simply ends this process.
     client = _connect(address)
-    from distributed import as_completed
+    from distributed import Event
 
+    stopping = threading.Event()
+    signal.signal(signal.SIGTERM, lambda *_: stopping.set())
+    stop: Any = Event(f"tensorsan-stop-{uuid.uuid4()}", client)
     # A resumed soak keeps its shards, however many workers there are now.
     count = len(list(home.glob("[0-9]*"))) or len(client.nthreads())
-    shards = [home / str(number) for number in range(1, count + 1)]
-    for shard in shards:
-        shard.mkdir(exist_ok=True)
     running: dict[Any, Path] = {}
-    finished = as_completed()
 
     def go_on(shard: Path) -> None:
-        if (spent := _seconds_of(shard)) >= budget:
+        if (spent := _seconds_of(shard)) >= budget or stopping.is_set():
             return
         until = min(spent + min(budget / _STRETCHES, _LONGEST_STRETCH), budget)
         arguments = [f"--shard={shard.name}/{count}", f"--time={until + 0.01:.2f}", *passed_on]
-        arguments += [] if _report_of(shard) and seed == "0" else [f"--seed={seed}"]
-        future = client.submit(_soak_on_worker, program, arguments, _pack(shard), pure=False)
-        running[future] = shard
-        finished.add(future)
+        task = (_soak_on_worker, program, arguments, _pack(shard), stop.name)
+        running[client.submit(*task, pure=False)] = shard
 
-    def merge(shown: bool) -> int:
-        folders = [str(shard) for shard in shards if _report_of(shard)]
-        command = [
-            program,
-            "report",
-            *folders,
-            "--out",
-            out,
-            *(["--baseline", baseline] * bool(baseline)),
-        ]
-        return subprocess.run(
-            command, stdout=None if shown else subprocess.DEVNULL, check=False
-        ).returncode
-
-    for shard in shards:
-        go_on(shard)
-    for future in finished:
+    def take_back(future: Any) -> None:
         shard = running.pop(future)
         status, complaint, packed = future.result()
         future.release()
         _unpack(packed, shard)
-        if status not in (0, 1):
-            _fail(f"shard {shard.name} failed: {complaint}")
         print(f"shard {shard.name} of {count} has soaked {_seconds_of(shard):.0f} s", flush=True)
-        if merge(shown=False) == 1 and "--fail-fast" in passed_on:
-            break
+        print("merge", file=supervisor, flush=True)
+        supervisor.readline()
+        if status not in (0, 1) and not stopping.is_set():
+            _tell_error(supervisor, f"shard {shard.name} failed: {complaint}")
+            stopping.set()
         go_on(shard)
-    client.close()
-    return merge(shown=True)
+
+    for number in range(1, count + 1):
+        (home / str(number)).mkdir(exist_ok=True)
+        go_on(home / str(number))
+    try:
+        deadline = float("inf")
+        while running and time.monotonic() < deadline:
+            if stopping.is_set() and deadline == float("inf"):
+                stop.set()
+                # A stretch whose worker is gone would never come back.
+                deadline = time.monotonic() + _STOPPING_WAIT
+            for future in [future for future in running if future.done()]:
+                take_back(future)
+            time.sleep(0.1)
+    finally:
+        stop.set()
+        client.close()
+
+
+def _tell_error(supervisor: io.TextIOBase, message: str) -> None:
+    print("error", *message.split(), file=supervisor, flush=True)
+
+
+def main() -> None:
+    with socket.socket(fileno=_SUPERVISOR).makefile("rw", encoding="utf-8") as supervisor:
+        try:
+            _soak(supervisor)
+        except SetupError as error:
+            _tell_error(supervisor, str(error))
 
 
 if __name__ == "__main__":
-    try:
-        sys.exit(main())
-    except KeyboardInterrupt:
-        _fail("interrupted; the same command resumes")
-    except Exception as error:
-        print(f"tensorsan: the cluster failed: {error!r}", file=sys.stderr)
-        sys.exit(3)
+    main()

@@ -1,17 +1,35 @@
 """What the tested interpreter runs: it loads the worker and the runtimes, then serves forks."""
 
 import ctypes
+import importlib.util
 import json
 import os
 import sys
 from pathlib import Path
+from typing import Any
 
 _SOCKET = 3
 _HERE = Path(__file__).parent
+# The packages behind the runtimes and back ends that are loaded without being named.
+_PACKAGES = {"numpy": "numpy", "torch": "torch", "aten": "torch"}
 
 
 def _send(message: dict[str, object]) -> None:
     os.write(_SOCKET, json.dumps(message).encode() + b"\n")
+
+
+def _broken(request: dict[str, Any], hello: dict[str, Any]) -> list[str]:
+    """Those of them that are installed, and yet did not load."""
+    failed = [name for name in request["built_in"] if name in hello["skipped"]]
+    if hello["error"]:
+        failed += [name for name in request["backends"] if _PACKAGES.get(name) not in sys.modules]
+    return [name for name in failed if name in _PACKAGES and _is_installed(_PACKAGES[name])]
+
+
+def _is_installed(package: str) -> bool:
+    spec = importlib.util.find_spec(package)
+    # A mere folder of that name, such as an uninstall leaves, has no origin.
+    return spec is not None and spec.origin is not None
 
 
 def main() -> None:
@@ -24,6 +42,9 @@ def main() -> None:
     worker = ctypes.PyDLL(str(_HERE.parent / "libtensorsan_worker.so"))
     worker.tensorsan_load.restype = ctypes.py_object
 
+    # PYTHONSAFEPATH keeps a script's own folder off the path.
+    if sys.path[0] != str(_HERE):
+        sys.path.insert(0, str(_HERE))
     from tensorsan._loader import Loader
 
     # As `python -m` would find a module that is being worked on.
@@ -34,6 +55,7 @@ def main() -> None:
         hello = json.loads(worker.tensorsan_load(load))
         hello["versions"].update(loader.versions())
         hello["skipped"].update(loader.skipped)
+        hello["broken"] = _broken(loader.request, hello)
         _send(hello)
         # Threads do not survive a fork, and a library that waited for them would seem to hang.
         unsafe = any(not adapter.fork_safe for adapter in loader.adapters)

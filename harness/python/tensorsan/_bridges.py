@@ -123,18 +123,26 @@ class BridgeBuilder:
 
     def _build(self, name: str, command: list[str], built: Path) -> None:
         built.parent.mkdir(parents=True, exist_ok=True)
-        failure = built.with_suffix(".log")
+        log = built.with_suffix(".log")
+        # A compiler may fail for a passing reason, such as a full disk, so each run tries anew.
+        # But one run starts many interpreters, which should not all wait for the same failure.
+        heading = f"run {os.environ.get('TENSORSAN_RUN', os.getpid())}\n".encode()
+
+        def has_failed() -> bool:
+            return log.exists() and log.read_bytes().startswith(heading)
+
         # Before the lock: waiting for another process's compiler must not pass for a hang.
-        if not failure.exists():
+        if not has_failed():
             self._report_status(f"compiling the {name} runtime for this environment (once)")
         with built.with_suffix(".lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            if not built.exists() and not failure.exists():
+            if not built.exists() and not has_failed():
                 draft = built.with_suffix(".tmp")
                 result = subprocess.run([*command, "-o", draft], capture_output=True, check=False)
                 if result.returncode == 0:
                     draft.replace(built)
+                    log.unlink(missing_ok=True)
                 else:
-                    failure.write_bytes(result.stderr)
+                    log.write_bytes(heading + result.stderr)
         if not built.exists():
-            raise BuildError(f"it does not compile here; see {failure}, and delete that to retry")
+            raise BuildError(f"it does not compile here; see {log}")

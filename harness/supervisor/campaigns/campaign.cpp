@@ -33,14 +33,24 @@ Status run_alone(const Campaign& campaign, const SearchSettings& settings,
 }
 
 void run_part(const Campaign& campaign, SearchSettings settings, Recorder& recorder) {
-  const Summary& summary = recorder.summary;
+  Summary& summary = recorder.summary;
   settings.seed = settings.seed.value_or(summary.seed);
   settings.budget = settings.budget.or_seconds(campaign.usual_seconds);
+  std::erase_if(summary.gaps, [&](const Gap& gap) { return gap.campaign == campaign.name; });
+  recorder.campaign = campaign.name;
   const uint64_t earlier_steps = summary.steps;
   const size_t earlier_findings = summary.findings.size();
-  campaign.search(settings, recorder);
-  if (summary.steps == earlier_steps && summary.findings.size() == earlier_findings)
+  try {
+    campaign.search(settings, recorder);
+  } catch (...) {
+    recorder.campaign.clear();
+    throw;
+  }
+  const bool has_said_why = std::ranges::count(summary.gaps, campaign.name, &Gap::campaign) > 0;
+  if (summary.steps == earlier_steps && summary.findings.size() == earlier_findings &&
+      !has_said_why)
     recorder.add_gap(Gap::Kind::not_exercised, campaign.name, "nothing was tested");
+  recorder.campaign.clear();
 }
 
 void check_environment(const Environment& environment) {
@@ -51,6 +61,7 @@ Setup setup_from(const Environment& environment, const std::vector<std::string>&
   Setup setup = {environment.python, environment.sanitizer.value_or(Sanitizer::address)};
   setup.julia = environment.julia;
   setup.memory_cap = environment.memory_cap;
+  setup.call_timeout = environment.call_timeout.value_or(kUsualCallTimeout);
   setup.wants_julia = !environment.julia.empty();
   for (const std::string& library : libraries) {
     const std::string spec = library_spec(library);
@@ -74,6 +85,11 @@ SearchPlan search_plan_from(const SearchSettings& settings) {
 std::unique_ptr<ForkServer> start_server(Setup setup, Recorder& recorder) {
   auto server = std::make_unique<ForkServer>(std::move(setup), terminal::print_status);
   recorder.summary.add_environment(server->hello);
+  for (const std::string& name : server->broken) {
+    recorder.add_gap(
+        Gap::Kind::not_loaded, name,
+        "it is installed, but does not load: " + printable(server->hello.skipped[name]));
+  }
   recorder.save();
   return server;
 }
@@ -94,7 +110,7 @@ std::vector<const Scenario*> named_scenarios(const std::vector<std::string>& nam
   return scenarios;
 }
 
-void choose_scenarios(Mix& mix, const Hello& loaded, bool for_one_library) {
+void choose_scenarios(Mix& mix, const Hello& loaded, bool for_one_library, Recorder& recorder) {
   mix.runtimes = loaded.runtimes;
   for (const auto& [runtime, spec] : loaded.loaded) mix.favoured.push_back(runtime);
   const bool takes_all = mix.scenarios.empty();
@@ -106,8 +122,8 @@ void choose_scenarios(Mix& mix, const Hello& loaded, bool for_one_library) {
       throw InputError(text("the scenario {} needs {}, which is not loaded", scenario.name,
                             provider_for(scenario)));
     } else if (takes_all && !for_one_library && scenario.name != kStreamsScenario) {
-      terminal::print(
-          text("skipped the scenario {}: it needs {}", scenario.name, provider_for(scenario)));
+      recorder.skip(text("the scenario {}", scenario.name),
+                    text("it needs {}", provider_for(scenario)));
     }
   }
 }

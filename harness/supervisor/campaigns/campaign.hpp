@@ -45,7 +45,7 @@ void allow_for_julia(SearchPlan& plan, const Hello& loaded);
 // Throws InputError if a name is unknown.
 std::vector<const Scenario*> named_scenarios(const std::vector<std::string>& names);
 // Fits `mix` to the runtimes that loaded. If it has no scenario yet, it gets all that work.
-void choose_scenarios(Mix& mix, const Hello& loaded, bool for_one_library);
+void choose_scenarios(Mix& mix, const Hello& loaded, bool for_one_library, Recorder& recorder);
 
 // Absolute if it names a file, so that reproducers work from anywhere.
 std::string blas_path(const std::string& given);

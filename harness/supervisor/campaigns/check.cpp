@@ -4,6 +4,7 @@
 
 #include "core/support/format.hpp"
 #include "supervisor/campaigns/conformance.hpp"
+#include "supervisor/campaigns/evidence.hpp"
 #include "supervisor/campaigns/gpu_search.hpp"
 #include "supervisor/report/terminal.hpp"
 
@@ -25,7 +26,7 @@ void check_library(const CheckPlan& plan, const SearchSettings& settings, Record
 
   const auto server = start_server(setup, recorder);
   terminal::print_environment(server->hello);
-  choose_scenarios(search_plan.mix, server->hello, true);
+  choose_scenarios(search_plan.mix, server->hello, true, recorder);
   allow_for_julia(search_plan, server->hello);
   Search search(*server, search_plan, summary, recorder);
   // A soak checks a library many times, and keeps only the last table.
@@ -35,7 +36,7 @@ void check_library(const CheckPlan& plan, const SearchSettings& settings, Record
   for (RuleResult& rule : std::span(summary.rules).subspan(earlier_rules)) {
     if (plan.labels_rules) rule.summary = text("{}: {}", plan.library, rule.summary);
   }
-  search.run();
+  run_with_evidence(search, search_plan, *server, recorder);
 }
 
 }  // namespace

@@ -11,21 +11,48 @@ namespace tensorsan {
 
 namespace fs = std::filesystem;
 
-std::vector<std::string> open_corpus(const fs::path& folder, const std::string& target,
-                                     const StatusSink& warn) {
+OpenCorpus::OpenCorpus(const fs::path& folder, const std::string& target, size_t most,
+                       Random random, const StatusSink& warn)
+    : folder_(fs::absolute(folder)), sample_(folder_.string() + ".sample") {
   std::error_code error;
-  fs::create_directories(folder, error);
+  fs::create_directories(folder_, error);
   if (error) throw InputError(text("cannot create {}: {}", folder.string(), error.message()));
+  keep_new_inputs();  // Of a search that was killed.
+  std::vector<fs::path> inputs;
   for (const auto& file : fs::recursive_directory_iterator(folder)) {
+    if (file.is_regular_file()) inputs.push_back(file);
+  }
+  const bool is_sampled = inputs.size() > most;
+  if (is_sampled) {
+    warn(text("{} is too large to replay in this search, which starts from a random sample of it",
+              folder.string()));
+    for (size_t at = 0; at < most; ++at)
+      std::swap(inputs[at], inputs[at + random.below(inputs.size() - at)]);
+    inputs.resize(most);
+    fs::create_directory(sample_, error);
+    if (error) throw InputError(text("cannot create {}: {}", sample_.string(), error.message()));
+  }
+  for (size_t at = 0; at < inputs.size(); ++at) {
     // A worker that is killed while it adds an input leaves an empty file.
-    if (!file.is_regular_file() || file.file_size(error) == 0) continue;
+    if (fs::file_size(inputs[at], error) == 0) continue;
     try {
-      parse_program(read_file(file, kLongestFuzzInput), file.path().string());
+      parse_program(read_file(inputs[at], kLongestFuzzInput), inputs[at].string());
+      if (is_sampled) fs::create_symlink(fs::absolute(inputs[at]), sample_ / text("{}", at), error);
     } catch (const InputError& cause) {
       warn(text("passing over a corpus file: {}", cause.what()));
     }
   }
-  return {fs::absolute(folder), library_folder() / "corpus" / target};
+  folders = {is_sampled ? sample_ : folder_, library_folder() / "corpus" / target};
+}
+
+void OpenCorpus::keep_new_inputs() const {
+  std::error_code error;
+  std::error_code ignored;
+  fs::directory_iterator file(sample_, error);
+  for (; !error && file != fs::directory_iterator(); file.increment(error)) {
+    if (!file->is_symlink(ignored)) fs::rename(*file, folder_ / file->path().filename(), ignored);
+  }
+  fs::remove_all(sample_, ignored);
 }
 
 size_t fit_on_disk(const fs::path& out, uint64_t bytes) {

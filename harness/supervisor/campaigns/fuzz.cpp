@@ -10,6 +10,7 @@
 #include "core/support/format.hpp"
 #include "core/support/strings.hpp"
 #include "supervisor/campaigns/corpus.hpp"
+#include "supervisor/campaigns/evidence.hpp"
 #include "supervisor/campaigns/gpu_search.hpp"
 #include "supervisor/processes/gpu.hpp"
 #include "supervisor/report/terminal.hpp"
@@ -21,6 +22,16 @@ constexpr double kFuzzSeconds = 60;
 constexpr uint64_t kProductsInBatch = 512;
 // Each kernel family needs its own interpreter, which is not worth starting for less than this.
 constexpr double kLeastFamilySeconds = 1;
+constexpr double kLeastSeconds = 0.1;
+
+// Replaying them takes a small part of the budget, even if workers crash and start again.
+size_t most_corpus_inputs(const SearchPlan& plan) {
+  constexpr double kFewest = 300;
+  const double per_second = plan.fuzz_target == "gemm" ? 500 : 50;
+  const double by_time = plan.seconds ? *plan.seconds * per_second : HUGE_VAL;
+  const double by_count = plan.programs ? double(*plan.programs) / 4 : HUGE_VAL;
+  return size_t(std::max(kFewest, std::min(by_time, by_count)));
+}
 
 // One fuzzing run: several searches that share a budget, a summary and an output folder.
 class Fuzzing {
@@ -45,15 +56,16 @@ class Fuzzing {
     setup.wants_julia = false;
     if (plan.libraries.empty()) setup.built_in = {"numpy", "torch", "libtorch", "bytearray"};
     const auto server = start(setup);
+    for (const auto& [runtime, spec] : server->hello.loaded) recorder_.expect_use_of(runtime);
     const auto is_consumer = [](const RuntimeInfo& runtime) {
       return !runtime.library.empty() && runtime.can("from_dlpack");
     };
     if (std::ranges::any_of(server->hello.runtimes, is_consumer)) {
       search(*server, "descriptors", "descriptors", 0.5);
     } else {
-      terminal::print("skipped the descriptors: no library under test takes DLPack in");
+      recorder_.skip("the descriptors", "no library under test takes DLPack in");
     }
-    search(*server, "programs", "programs", 1);
+    if (!is_interrupted() || searches_ == 0) search(*server, "programs", "programs", 1);
   }
 
   void fuzz(const FuzzGemmPlan& plan) {
@@ -63,7 +75,13 @@ class Fuzzing {
     const bool takes_all = backends.empty();
     if (takes_all) backends.assign(kTensorBackends.begin(), kTensorBackends.end());
     if (takes_all && gpu_obstacle().empty()) backends.emplace_back(kCublas);
-    for (size_t done = 0; done < backends.size() && !is_over(); ++done) {
+    for (size_t done = 0; done < backends.size(); ++done) {
+      if (has_failed_fast()) return;
+      // A back end that was named gets a short search even when the others have used up the time.
+      if (takes_all && is_over()) {
+        recorder_.skip(backends[done], "the run ended before it was reached");
+        continue;
+      }
       Setup setup = setup_from(environment_, {});
       setup.wants_julia = false;
       setup.backends = {backends[done]};
@@ -77,8 +95,10 @@ class Fuzzing {
   }
 
  private:
+  bool has_failed_fast() const { return whole_.fail_fast && summary_.has_new_finding(); }
+
   bool is_over() const {
-    return is_interrupted() || (whole_.fail_fast && summary_.has_new_finding()) ||
+    return is_interrupted() || has_failed_fast() ||
            (whole_.seconds && summary_.seconds >= *whole_.seconds) ||
            (whole_.programs && summary_.programs >= *whole_.programs);
   }
@@ -93,8 +113,10 @@ class Fuzzing {
       return start(setup);
     } catch (const InputError& error) {
       if (is_interrupted()) return nullptr;
-      summary_.environment.skipped[name] = error.what();
-      terminal::print(text("skipped {}: {}", name, error.what()));
+      // A kernel family that the library cannot start with is only one less to try.
+      if (dynamic_cast<const BrokenLibrary*>(&error) != nullptr && setup.kernels.empty())
+        recorder_.add_gap(Gap::Kind::not_loaded, name, text("it does not load: {}", error.what()));
+      recorder_.skip(name, error.what());
       return nullptr;
     }
   }
@@ -127,37 +149,44 @@ class Fuzzing {
       if (server && used.insert(server->hello.kernels).second)
         spend(*server, share / double(others.size() - done));
     }
-    if (share > 1e-6) spend(usual, share);
+    if (others.empty() || (share > 1e-6 && !is_over())) spend(usual, share);
   }
 
   // `share` is of what is left of the budget.
   void search(ForkServer& server, const std::string& target, const std::string& corpus,
               double share) {
-    if (is_over()) return;
+    if (has_failed_fast()) return;
     SearchPlan plan = whole_;
     plan.seed = Random(whole_.seed, searches_++).next();
-    if (plan.seconds) plan.seconds = (*plan.seconds - summary_.seconds) * share;
-    if (plan.programs)
-      plan.programs =
-          std::max<uint64_t>(1, std::llround(double(*plan.programs - summary_.programs) * share));
+    if (plan.seconds)
+      plan.seconds = std::max((*plan.seconds - summary_.seconds) * share, kLeastSeconds);
+    if (plan.programs) {
+      const double left = double(*plan.programs) - double(summary_.programs);
+      plan.programs = std::max<int64_t>(1, std::llround(left * share));
+    }
     plan.fuzz_target = target;
     const auto warn = [&](const std::string& warning) {
       if (warned_.insert(warning).second) terminal::print_status(warning);
     };
-    plan.corpus = open_corpus(recorder_.folder / "corpus" / corpus, target, warn);
+    const std::filesystem::path folder = recorder_.folder / "corpus" / corpus;
+    std::optional<OpenCorpus> inputs;
+    plan.corpus =
+        inputs.emplace(folder, target, most_corpus_inputs(plan), Random(plan.seed), warn).folders;
     if (target == "gemm") {
       plan.mix.runtimes = server.hello.runtimes;
       plan.batch_size = kProductsInBatch;
     } else {
-      choose_scenarios(plan.mix, server.hello, true);
+      choose_scenarios(plan.mix, server.hello, true, recorder_);
     }
     terminal::print_environment(server.hello);
     const uint64_t earlier = summary_.programs;
     const double started = summary_.seconds;
-    Search(server, plan, summary_, recorder_).run();
+    Search searching(server, plan, summary_, recorder_);
+    run_with_evidence(searching, plan, server, recorder_);
+    inputs.reset();
     const FuzzRun& run = summary_.fuzz_runs.emplace_back(
         FuzzRun{corpus, server.hello.kernels, summary_.programs - earlier,
-                summary_.seconds - started, count_inputs(plan.corpus[0])});
+                summary_.seconds - started, count_inputs(folder)});
     terminal::print(text("{}: {} inputs in {:.1f} s; the corpus holds {}", run.name, run.programs,
                          run.seconds, run.corpus));
   }

@@ -45,13 +45,15 @@ void adapt_to_gpu(const std::vector<std::string>& scenarios, bool compute_saniti
   plan_for_gpu(plan);
 }
 
-GpuSearch::GpuSearch(const Setup& setup, bool compute_sanitizer, SearchPlan& plan, Summary& summary)
-    : plan_(plan), summary_(summary) {
+GpuSearch::GpuSearch(const Setup& setup, bool compute_sanitizer, SearchPlan& plan,
+                     Recorder& recorder)
+    : plan_(plan), recorder_(recorder) {
+  Summary& summary = recorder.summary;
   try {
     server_.emplace(shipped_only(setup, compute_sanitizer), terminal::print_status);
   } catch (const InputError& error) {
     if (compute_sanitizer) throw;
-    terminal::print(text("skipped the scenario {}: {}", kStreamsScenario, error.what()));
+    recorder.skip(text("the scenario {}", kStreamsScenario), error.what());
     return;
   }
   Hello hello = server_->hello;
@@ -64,9 +66,10 @@ GpuSearch::GpuSearch(const Setup& setup, bool compute_sanitizer, SearchPlan& pla
   if (plan.programs) *plan.programs -= *plan_.programs /= kGpuGetsOneIn;
 }
 
-void GpuSearch::run(SearchObserver& observer) {
-  if (!server_ || summary_.interrupted || (plan_.fail_fast && summary_.has_new_finding())) return;
-  Search(*server_, plan_, summary_, observer).run();
+void GpuSearch::run() {
+  Summary& summary = recorder_.summary;
+  if (!server_ || summary.interrupted || (plan_.fail_fast && summary.has_new_finding())) return;
+  Search(*server_, plan_, summary, recorder_).run();
 }
 
 void adapt_to_backend(bool compute_sanitizer, Setup& setup) {

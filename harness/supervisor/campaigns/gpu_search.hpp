@@ -1,6 +1,6 @@
 #pragma once
 
-#include "supervisor/campaigns/search.hpp"
+#include "supervisor/campaigns/recorder.hpp"
 
 namespace tensorsan {
 
@@ -16,14 +16,14 @@ void adapt_to_gpu(const std::vector<std::string>& scenarios, bool compute_saniti
 class GpuSearch {
  public:
   // Takes its share out of `plan`, or says why it is skipped.
-  GpuSearch(const Setup& setup, bool compute_sanitizer, SearchPlan& plan, Summary& summary);
+  GpuSearch(const Setup& setup, bool compute_sanitizer, SearchPlan& plan, Recorder& recorder);
 
-  void run(SearchObserver& observer);
+  void run();
 
  private:
   std::optional<ForkServer> server_;
   SearchPlan plan_;
-  Summary& summary_;
+  Recorder& recorder_;
 };
 
 // For `fuzz gemm`: gives cuBLAS its GPU, and leaves every runtime out. Throws InputError.

@@ -8,6 +8,7 @@
 #include "core/support/format.hpp"
 #include "core/support/strings.hpp"
 #include "supervisor/campaigns/campaign.hpp"
+#include "supervisor/campaigns/reproducer.hpp"
 #include "supervisor/findings/triage.hpp"
 #include "supervisor/processes/gpu.hpp"
 #include "supervisor/report/store.hpp"
@@ -15,7 +16,7 @@
 
 namespace tensorsan {
 
-std::unique_ptr<ForkServer> start_for(const Program& program, const ReplayPlan& plan) {
+Setup setup_for_replay(const Program& program, const ReplayPlan& plan) {
   const Environment& environment = plan.environment;
   const Sanitizer sanitizer =
       environment.sanitizer.value_or(program.sanitizer.value_or(Sanitizer::address));
@@ -24,39 +25,70 @@ std::unique_ptr<ForkServer> start_for(const Program& program, const ReplayPlan& 
   if (!plan.kernels.empty()) setup.kernels = plan.kernels;
   setup.julia = environment.julia;
   setup.memory_cap = environment.memory_cap;
+  setup.call_timeout = environment.call_timeout.value_or(kUsualCallTimeout);
   if (environment.compute_sanitizer) add_compute_sanitizer(setup);
   for (const std::string& name : program.runtimes()) {
     if (name != "native" && name != "julia" && !contains(setup.built_in, name) &&
         setup.libraries.empty()) {
-      throw InputError(
-          text("{}: unknown runtime `{}`; a `with` line would load it", plan.file, name));
+      throw InputError(text("unknown runtime `{}`; a `with` line would load it", name));
     }
   }
-  auto server = std::make_unique<ForkServer>(setup, terminal::print_status);
-  const Hello& hello = server->hello;
+  return setup;
+}
+
+void require_runtimes(const Program& program, const Hello& loaded) {
   for (const std::string& name : program.runtimes()) {
-    if (std::ranges::find(hello.runtimes, name, &RuntimeInfo::name) != hello.runtimes.end())
-      continue;
-    const auto reason = hello.skipped.find(name);
-    throw InputError(text("{} needs the runtime {}, which did not load{}", plan.file, name,
-                          reason == hello.skipped.end() ? "" : ": " + printable(reason->second)));
+    if (std::ranges::count(loaded.runtimes, name, &RuntimeInfo::name) > 0) continue;
+    const auto reason = loaded.skipped.find(name);
+    throw InputError(text("it needs the runtime {}, which did not load{}", name,
+                          reason == loaded.skipped.end() ? "" : ": " + printable(reason->second)));
   }
-  terminal::print_environment(hello);
-  return server;
+}
+
+std::unique_ptr<ForkServer> start_for(const Program& program, const ReplayPlan& plan) {
+  try {
+    auto server =
+        std::make_unique<ForkServer>(setup_for_replay(program, plan), terminal::print_status);
+    require_runtimes(program, server->hello);
+    terminal::print_environment(server->hello);
+    return server;
+  } catch (const InputError& error) {
+    throw InputError(text("{}: {}", plan.file, error.what()));
+  }
 }
 
 namespace {
 
 constexpr double kMinimizeSeconds = 300;
 
-// Throws if nothing was tested, which must not pass for a clean run.
-Result run_once(ForkServer& server, const Program& program) {
-  Result result = Worker(server).run(program);
-  if (!result.failure && (result.was_cut_short || result.steps == 0)) {
-    throw InputError(result.was_cut_short ? "interrupted"
-                                          : "nothing was tested: " + printable(result.refusal()));
+// Returns its row of the table that compares interpreters.
+std::string replay_in_one(const Reproducer& reproducer, const ReplayPlan& plan,
+                          Recorder& recorder) {
+  Summary& summary = recorder.summary;
+  const std::string& python = plan.environment.python;
+  const auto server = start_for(reproducer.program, plan);
+  const Stopwatch clock;
+  const auto [finding, refusal, gap] = replay_reproducer(*server, reproducer, plan.attempts);
+  // The report describes the first environment that fails, or else the last.
+  if (summary.findings.empty()) {
+    summary.environment = server->hello;
+    summary.python = python;
   }
-  return result;
+  summary.programs += finding.attempts;
+  summary.steps += finding.attempts * reproducer.program.steps.size();
+  summary.seconds += clock.seconds();
+  if (finding.reproduced > 0) {
+    if (!summary.has_finding(finding.id)) recorder.store(summary.findings.emplace_back(finding));
+    terminal::print_finding(finding, {});
+  } else if (!gap.empty()) {
+    recorder.add_gap(Gap::Kind::not_replayed, plan.file + (python.empty() ? "" : " in " + python),
+                     gap);
+  } else {
+    terminal::print(text("passed {0} times of {0}{1}", finding.attempts,
+                         refusal.empty() ? "" : "; " + refusal));
+  }
+  const char* result = finding.reproduced > 0 ? "fails " : gap.empty() ? "passes" : "no run";
+  return text("\n{}  {:>3}/{}  {}", result, finding.reproduced, finding.attempts, python);
 }
 
 Summary summary_of(const ForkServer& server, const Finding& finding, double seconds) {
@@ -72,33 +104,21 @@ Summary summary_of(const ForkServer& server, const Finding& finding, double seco
 }  // namespace
 
 Status replay_program(ReplayPlan plan, std::vector<std::string> pythons) {
-  const Program program = load_program(plan.file);
+  const Reproducer reproducer = load_reproducer(plan.file);
   if (pythons.empty()) pythons = {plan.environment.python};
-  for (const std::string& python : pythons) launch_for({python, Sanitizer::none});
-  const auto store = plan.out.empty() ? std::nullopt : std::optional<Store>(plan.out);
-  std::string table;
-  Status status = Status::passed;
-  for (const std::string& python : pythons) {
-    plan.environment.python = python;
-    const auto server = start_for(program, plan);
-    const Stopwatch clock;
-    const Finding finding = measure(*server, program, plan.attempts.value_or(kAttempts));
-    if (finding.reproduced > 0) {
-      terminal::print_finding(finding, {});
-      if (store) store->save(finding);
-    } else {
-      const std::string refusal = run_once(*server, program).refusal();
-      terminal::print(text("passed {0} times of {0}{1}", finding.attempts,
-                           refusal.empty() ? "" : "; " + printable(refusal)));
+  for (const std::string& python : pythons)
+    check_environment({.python = python, .sanitizer = Sanitizer::none});
+  Recorder recorder({plan.out}, {.environment = plan.environment, .seed = 0});
+  recorder.summary.is_replay = true;
+  const auto replay_in_each = [&] {
+    std::string table;
+    for (const std::string& python : pythons) {
+      plan.environment.python = python;
+      table += replay_in_one(reproducer, plan, recorder);
     }
-    if (store && status == Status::passed)
-      store->save(summary_of(*server, finding, clock.seconds()));
-    if (finding.reproduced > 0) status = Status::failed;
-    table += text("\n{}  {:>3}/{}  {}", finding.reproduced > 0 ? "fails " : "passes",
-                  finding.reproduced, finding.attempts, python);
-  }
-  if (pythons.size() > 1) terminal::print(table);
-  return status;
+    if (pythons.size() > 1) terminal::print(table);
+  };
+  return recorder.record(replay_in_each, nullptr);
 }
 
 void minimize_program(const ReplayPlan& plan, std::optional<double> seconds) {

@@ -22,6 +22,11 @@ struct ReplayPlan {
   std::string out = {};  // Empty if nothing is to be stored.
 };
 
+// What `program` needs to be loaded, with the plan's overrides. Throws InputError.
+Setup setup_for_replay(const Program& program, const ReplayPlan& plan);
+// Throws InputError if a runtime that `program` uses did not load.
+void require_runtimes(const Program& program, const Hello& loaded);
+
 // Starts an interpreter with what `program` needs. Throws InputError if some of that is missing.
 std::unique_ptr<ForkServer> start_for(const Program& program, const ReplayPlan& plan);
 

@@ -5,6 +5,7 @@
 #include "core/support/format.hpp"
 #include "core/support/strings.hpp"
 #include "scenarios/scenarios.hpp"
+#include "supervisor/campaigns/evidence.hpp"
 #include "supervisor/campaigns/gpu_search.hpp"
 #include "supervisor/report/terminal.hpp"
 
@@ -28,12 +29,14 @@ void search_scenarios(const RunPlan& plan, const SearchSettings& settings, Recor
 
   const auto server = start_server(setup, recorder);
   terminal::print_environment(server->hello);
-  choose_scenarios(search.mix, server->hello, false);
+  choose_scenarios(search.mix, server->hello, false, recorder);
+  for (const auto& [runtime, spec] : server->hello.loaded) recorder.expect_use_of(runtime);
   allow_for_julia(search, server->hello);
   std::optional<GpuSearch> on_gpu;
-  if (takes_all) on_gpu.emplace(setup, compute_sanitizer, search, recorder.summary);
-  Search(*server, search, recorder.summary, recorder).run();
-  if (on_gpu) on_gpu->run(recorder);
+  if (takes_all) on_gpu.emplace(setup, compute_sanitizer, search, recorder);
+  Search searching(*server, search, recorder.summary, recorder);
+  run_with_evidence(searching, search, *server, recorder);
+  if (on_gpu) on_gpu->run();
 }
 
 }  // namespace

@@ -15,6 +15,10 @@ constexpr int kMostConfirmations = 3;
 constexpr size_t kMostAvoided = 200;
 // Past the time limit, what is still queued is confirmed but only roughly minimised.
 constexpr double kHurriedSeconds = 3;
+// Rules, triage and slow first calls may use up the time. The search then goes on until it has run
+// this many programs, or for this much longer.
+constexpr uint64_t kLeastPrograms = 64;
+constexpr double kOvertimeSeconds = 60;
 
 // How many batches must be done before `batch` starts. The gap widens, to make room for more jobs.
 uint64_t horizon_of(uint64_t batch) {
@@ -33,7 +37,8 @@ Search::Search(ForkServer& server, SearchPlan plan, Summary& summary, SearchObse
 }
 
 bool Search::is_out_of_time() const {
-  return is_stopping() || (deadline_ && clock_.seconds() >= *deadline_);
+  const double overtime = programs_run_ < kLeastPrograms ? kOvertimeSeconds : 0;
+  return is_stopping() || (deadline_ && clock_.seconds() >= *deadline_ + overtime);
 }
 
 bool Search::has_batches_left() const {
@@ -140,7 +145,11 @@ void Search::run_batch(Worker& worker, Job job, std::vector<Candidate>& met,
     }
     const std::scoped_lock locked(mutex_);
     summary_.workers_lost += again ? 1 : 0;
-    summary_.programs += next - std::exchange(job.first, next);
+    // A program that was abandoned has not run.
+    const uint64_t ran =
+        next - std::exchange(job.first, next) - (result.was_cut_short && !again ? 1 : 0);
+    programs_run_ += ran;
+    summary_.programs += ran;
     summary_.steps += again ? 0 : result.steps;
     summary_.digest += again ? 0 : result.digest;
     summary_.notes.merge(result.notes);

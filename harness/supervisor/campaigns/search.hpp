@@ -87,6 +87,7 @@ class Search {
   std::map<std::string, int> failed_confirmations_;
   bool is_triaging_ = false;
   std::atomic<bool> stopping_ = false;
+  std::atomic<uint64_t> programs_run_ = 0;
   int working_ = 0;
   std::exception_ptr error_;
 };

@@ -14,7 +14,8 @@ struct Environment {
   std::string julia = {};                   // Empty for the one on PATH.
   std::optional<Sanitizer> sanitizer = {};  // ASan if unset, or a reproducer's own.
   bool compute_sanitizer = false;
-  uint64_t memory_cap = 0;  // For each worker, in bytes; 0 for none.
+  uint64_t memory_cap = 0;                  // For each worker, in bytes; 0 for none.
+  std::optional<double> call_timeout = {};  // In seconds.
 };
 
 // A search ends at whichever limit comes first.

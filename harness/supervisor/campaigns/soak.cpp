@@ -18,12 +18,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr double kSoakSeconds = 3600;
 // Each round starts an interpreter, which takes seconds, so rounds must not be very short.
 constexpr double kRounds = 60;
 constexpr double kShortestRound = 3;
 constexpr double kLongestRound = 300;
 constexpr double kSplitsScenariosFrom = 1800;
+constexpr const char* kUnderTsan = " under TSan";
 constexpr uint64_t kUsualMemory = uint64_t{4} << 30;
 constexpr uint64_t kUsualDisk = uint64_t{1} << 30;
 
@@ -32,10 +32,6 @@ struct Part {
   std::optional<Sanitizer> sanitizer;
   bool is_required;  // The user named it, so the soak may not leave it out.
 };
-
-double budget_of(const SoakPlan& plan) {
-  return plan.settings.budget.seconds.value_or(kSoakSeconds);
-}
 
 std::vector<Campaign> scenario_runs(const Targets& targets, double seconds) {
   if (!targets.wants_scenarios()) return {};
@@ -58,19 +54,19 @@ std::vector<Part> parts_of(const SoakPlan& plan) {
   const bool is_named = !plan.targets.names_nothing();
   const Targets everything = {.fuzzed = {"dlpack", "numpy", "torch", "aten", "eigen"}};
   const auto campaigns = campaigns_for(is_named ? plan.targets : everything,
-                                       scenario_runs(plan.targets, budget_of(plan)));
+                                       scenario_runs(plan.targets, plan.seconds()));
   const std::optional<Sanitizer> chosen = plan.settings.environment.sanitizer;
   std::vector<Part> parts;
   parts.reserve(2 * campaigns.size());
   for (const Campaign& campaign : campaigns) parts.push_back({campaign, chosen, is_named});
   for (const Campaign& campaign : campaigns) {
     if (chosen || !campaign.uses_threads) continue;
-    parts.emplace_back(Part{campaign, Sanitizer::thread, false}).campaign.name += " under TSan";
+    parts.emplace_back(Part{campaign, Sanitizer::thread, false}).campaign.name += kUnderTsan;
   }
   return parts;
 }
 
-void resume(const SoakPlan& plan, Recorder& recorder) {
+void resume(const SoakPlan& plan, const std::vector<Part>& parts, Recorder& recorder) {
   Summary& summary = recorder.summary;
   const std::string shard = text("{}/{}", plan.shard, plan.shards);
   if (!fs::exists(recorder.folder / "report.json")) {
@@ -79,17 +75,22 @@ void resume(const SoakPlan& plan, Recorder& recorder) {
   }
   Summary stored = load_summary(recorder.folder);
   if (!stored.soak)
-    throw InputError(text("{} holds the results of another command; choose another --out",
-                          recorder.folder.string()));
+    throw FolderInUse(text("{} holds the results of another command; choose another --out",
+                           recorder.folder.string()));
   if (stored.soak->shard != shard || plan.settings.seed.value_or(stored.seed) != stored.seed) {
-    throw InputError(text("{} holds shard {} of a soak with seed {}; choose another --out",
-                          recorder.folder.string(), printable(stored.soak->shard, 20),
-                          stored.seed));
+    throw FolderInUse(text("{} holds shard {} of a soak with seed {}; choose another --out",
+                           recorder.folder.string(), printable(stored.soak->shard, 20),
+                           stored.seed));
   }
   stored.python = summary.python;
   stored.julia = summary.julia;
   stored.accepted = summary.accepted;
   stored.interrupted = false;
+  // How the earlier run ended no longer matters. A part's gap stays until the part runs again.
+  std::erase_if(stored.gaps, [&](const Gap& gap) {
+    return std::ranges::none_of(
+        parts, [&](const Part& part) { return part.campaign.name == gap.campaign; });
+  });
   for (Finding& finding : stored.findings) stored.judge(finding);
   summary = std::move(stored);
   terminal::print(
@@ -104,49 +105,87 @@ bool run_round(const Part& part, SearchSettings settings, Recorder& recorder) {
   if (environment.memory_cap == 0) environment.memory_cap = kUsualMemory;
   terminal::print(
       text("\n== {}, for {:.0f} s", printable(name), settings.budget.seconds.value_or(0)));
+  const std::vector<Gap> earlier_gaps = recorder.summary.gaps;
+  bool can_run = true;
   try {
     run_part(part.campaign, settings, recorder);
   } catch (const InputError& error) {
-    recorder.save();  // If it was the disk that failed, this ends the soak.
-    if (is_interrupted()) return true;
-    if (part.is_required) throw;
-    recorder.summary.environment.skipped[name] = error.what();
-    terminal::print(text("skipped {}: {}", printable(name), error.what()));
-    return false;
+    can_run = is_interrupted();
+    if (!can_run && part.is_required) throw;
+    if (!can_run) recorder.skip(name, error.what());
+    // Not every library can be loaded under TSan, and that does not make it broken.
+    if (dynamic_cast<const BrokenLibrary*>(&error) != nullptr && !name.ends_with(kUnderTsan))
+      recorder.summary.add_gap({Gap::Kind::not_loaded, name, error.what(), name});
   }
-  return true;
+  // Ctrl-C is how a soak is often ended, and half a round takes nothing from the earlier ones.
+  if (is_interrupted()) recorder.summary.gaps = earlier_gaps;
+  return can_run;
+}
+
+bool has_had_a_round(const Part& part, const SoakState& state) {
+  return state.parts.contains(part.campaign.name) ||
+         state.parts.contains(part.campaign.name + kUnderTsan);
+}
+
+// The part for the next round, or none if the soak is over.
+std::optional<size_t> choose_part(const std::vector<Part>& parts, const SoakPlan& plan,
+                                  const Summary& summary) {
+  if (parts.empty() || is_interrupted() || (plan.settings.fail_fast && summary.has_new_finding()))
+    return std::nullopt;
+  if (summary.seconds >= plan.seconds()) {
+    // Whatever was named gets a short round, even past the time.
+    for (size_t at = 0; at < parts.size(); ++at) {
+      if (parts[at].is_required && !has_had_a_round(parts[at], *summary.soak)) return at;
+    }
+    return std::nullopt;
+  }
+  std::vector<std::string> names;
+  names.reserve(parts.size());
+  for (const Part& part : parts) names.push_back(part.campaign.name);
+  return next_part(*summary.soak, names, (plan.shard - 1) * parts.size() / plan.shards);
 }
 
 void run_rounds(std::vector<Part> parts, const SoakPlan& plan, Recorder& recorder) {
   Summary& summary = recorder.summary;
-  const double budget = budget_of(plan);
-  const double usual_seconds = std::clamp(budget / kRounds, kShortestRound, kLongestRound);
-  while (!parts.empty() && summary.seconds < budget && !is_interrupted() &&
-         !(plan.settings.fail_fast && summary.has_new_finding())) {
-    std::vector<std::string> names;
-    names.reserve(parts.size());
-    for (const Part& part : parts) names.push_back(part.campaign.name);
-    const size_t chosen =
-        next_part(*summary.soak, names, (plan.shard - 1) * parts.size() / plan.shards);
+  if (summary.seconds >= plan.seconds())
+    return recorder.add_gap(Gap::Kind::not_exercised, "", spent_soak_text(summary.seconds, plan));
+  const uint64_t earlier_steps = summary.steps;
+  const double usual_seconds = std::clamp(plan.seconds() / kRounds, kShortestRound, kLongestRound);
+  while (const auto chosen = choose_part(parts, plan, summary)) {
+    const std::string name = parts[*chosen].campaign.name;
     // The round is counted and stored before it runs, so that a resumed soak repeats no seed.
     const uint64_t stream = summary.soak->rounds++ * plan.shards + plan.shard;
-    recorder.save();
+    recorder.save(true);
+    // Without its state a soak could not resume, and hours of findings would be lost.
+    if (std::ranges::count(summary.gaps, Gap::Kind::not_stored, &Gap::kind) > 0)
+      return recorder.add_gap(Gap::Kind::cut_short, "",
+                              "the soak ended, since it could not store its state");
     const double started = summary.seconds;
+    const uint64_t steps = summary.steps;
     const uint64_t known = recorder.count_behaviours();
     const Stopwatch clock;
     SearchSettings settings = plan.settings;
-    settings.budget = {std::clamp(budget - started, 1.0, usual_seconds)};
+    settings.budget = {std::clamp(plan.seconds() - started, 1.0, usual_seconds)};
     settings.seed = Random(summary.seed, stream).next() >> 11;
-    if (!run_round(parts[chosen], settings, recorder)) parts.erase(parts.begin() + chosen);
+    const bool can_run = run_round(parts[*chosen], settings, recorder);
+    if (!can_run) parts.erase(parts.begin() + *chosen);
     summary.seconds = std::max(summary.seconds, started + clock.seconds());
-    record_round(*summary.soak, names[chosen], summary.seconds - started,
-                 std::max(recorder.count_behaviours(), known) - known);
+    if (can_run && (!is_interrupted() || summary.steps > steps)) {
+      record_round(*summary.soak, name, summary.seconds - started,
+                   std::max(recorder.count_behaviours(), known) - known);
+    }
     if (const size_t removed = fit_on_disk(recorder.folder, plan.disk.value_or(kUsualDisk));
         removed > 0) {
       terminal::print_status(text("removed {} corpus files, to keep within --disk", removed));
     }
-    render(summary, recorder.folder);
   }
+  for (const Part& part : parts) {
+    if (part.is_required && !has_had_a_round(part, *summary.soak) && is_interrupted())
+      recorder.add_gap(Gap::Kind::cut_short, part.campaign.name,
+                       "the soak was interrupted before its first round");
+  }
+  if (summary.steps == earlier_steps && summary.verdict().failing_findings == 0)
+    recorder.add_gap(Gap::Kind::not_exercised, "", "nothing was tested");
 }
 
 }  // namespace
@@ -155,27 +194,17 @@ Status run_soak(const SoakPlan& plan) {
   std::vector<Part> parts = parts_of(plan);
   check_environment(plan.settings.environment);
   Recorder recorder(plan.destination, plan.settings);
-  resume(plan, recorder);
+  resume(plan, parts, recorder);
   recorder.print_seed();
   recorder.start_heartbeat();
   return recorder.record([&] { run_rounds(std::move(parts), plan, recorder); });
 }
 
-void run_soak_on_cluster(const SoakPlan& plan, const std::string& address,
-                         const std::vector<std::string>& shard_arguments) {
-  if (plan.shards > 1) throw InputError("--scheduler makes its own shards, so it takes no --shard");
-  if (!plan.destination.baseline.empty()) load_baseline(plan.destination.baseline);
-  std::vector<std::string> arguments = {own_python(),
-                                        library_folder() / "python/cluster_soak.py",
-                                        fs::read_symlink("/proc/self/exe"),
-                                        address,
-                                        plan.destination.folder,
-                                        text("{}", budget_of(plan)),
-                                        text("{}", plan.settings.seed.value_or(0)),
-                                        plan.destination.baseline};
-  arguments.insert(arguments.end(), shard_arguments.begin(), shard_arguments.end());
-  execv(arguments[0].c_str(), pointers_to(arguments).data());
-  throw InputError(text("cannot start {}", arguments[0]));
+std::string spent_soak_text(double spent, const SoakPlan& plan) {
+  return text(
+      "nothing was tested: the soak in {} has already run for {:.0f} s of its {:.0f} s; "
+      "give a longer --time, or another --out",
+      plan.destination.folder, spent, plan.seconds());
 }
 
 }  // namespace tensorsan

@@ -5,6 +5,7 @@
 #include "core/support/error.hpp"
 #include "core/support/format.hpp"
 #include "core/support/strings.hpp"
+#include "supervisor/campaigns/recorder.hpp"
 #include "supervisor/report/baseline.hpp"
 #include "supervisor/report/loader.hpp"
 #include "supervisor/report/store.hpp"
@@ -27,6 +28,8 @@ std::vector<std::string> distinct(const std::vector<std::string>& named) {
   return folders;
 }
 
+}  // namespace
+
 void copy_corpus(const fs::path& from, const fs::path& to) {
   std::error_code error;
   if (!fs::is_directory(from / "corpus") || fs::equivalent(from, to, error)) return;
@@ -34,8 +37,6 @@ void copy_corpus(const fs::path& from, const fs::path& to) {
            fs::copy_options::recursive | fs::copy_options::skip_existing, error);
   if (error) throw InputError(text("cannot copy {}/corpus: {}", from.string(), error.message()));
 }
-
-}  // namespace
 
 Summary load_results(const std::vector<std::string>& folders) {
   const std::vector<std::string> each = distinct(folders);
@@ -48,6 +49,7 @@ Summary load_results(const std::vector<std::string>& folders) {
 Status merge_reports(const ReportPlan& plan) {
   const std::vector<std::string> folders = distinct(plan.folders);
   Summary summary = load_results(folders);
+  const Status stored_status = summary.verdict().status;
   if (!plan.baseline.empty()) {
     summary.accepted = reasons_in(plan.baseline);
     for (Finding& finding : summary.findings) summary.judge(finding);
@@ -63,7 +65,7 @@ Status merge_reports(const ReportPlan& plan) {
     throw InputError(text("{} is one of the folders to merge; choose another --out", out.string()));
   if (!is_source) {
     if (fs::exists(out / "report.json") && load_summary(out).soak)
-      throw InputError(text("{} holds a soak; choose another --out", out.string()));
+      throw FolderInUse(text("{} holds a soak; choose another --out", out.string()));
     // Each soak goes on in its own folder, and this one may be merged into again.
     summary.soak.reset();
     const Store store(out);
@@ -72,16 +74,19 @@ Status merge_reports(const ReportPlan& plan) {
     }
     for (const std::string& folder : folders) copy_corpus(folder, out);
     store.save(summary);
+  } else if (summary.verdict().status != stored_status) {
+    Store(out).save(summary);  // The baseline has changed the verdict, which all forms must share.
   }
   render(summary, out);
   for (const Finding& finding : summary.findings) {
     if (finding.is_new())
-      terminal::print_finding(finding, replay_line(out / reproducer_name(finding), ""));
+      terminal::print_finding(
+          finding, replay_line(out / reproducer_name(finding), finding.hunted ? "" : summary.python,
+                               summary.julia));
   }
   terminal::print_summary(summary, out / "report.html");
-  if (summary.has_new_finding()) return Status::failed;
-  if (summary.steps == 0) throw InputError("nothing was tested");
-  return Status::passed;
+  print_verdict(summary.verdict());
+  return summary.verdict().status;
 }
 
 }  // namespace tensorsan

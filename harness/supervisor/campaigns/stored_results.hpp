@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <string>
 #include <vector>
 
@@ -18,6 +19,9 @@ struct ReportPlan {
 
 // Merges the folders, and writes every form of the report.
 Status merge_reports(const ReportPlan& plan);
+
+// Adds the inputs that `to` lacks. Throws InputError.
+void copy_corpus(const std::filesystem::path& from, const std::filesystem::path& to);
 
 // Reads and merges them. A folder that is named twice counts once. Throws InputError.
 Summary load_results(const std::vector<std::string>& folders);

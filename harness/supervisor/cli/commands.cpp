@@ -1,5 +1,8 @@
 #include "supervisor/cli/commands.hpp"
 
+#include <algorithm>
+#include <filesystem>
+
 #include "core/support/error.hpp"
 #include "core/support/format.hpp"
 #include "core/support/strings.hpp"
@@ -23,7 +26,8 @@ Environment environment_in(const Options& options) {
           .julia = options.julia,
           .sanitizer = options.sanitizer,
           .compute_sanitizer = options.compute_sanitizer,
-          .memory_cap = options.memory.value_or(0)};
+          .memory_cap = options.memory.value_or(0),
+          .call_timeout = options.call_timeout};
 }
 
 SearchSettings settings_in(const Options& options) {
@@ -82,6 +86,19 @@ std::vector<std::string> shard_arguments_in(const Options& options) {
 
 }  // namespace
 
+std::string report_folder_of(std::string_view command, const Options& options) {
+  if (contains(words_of("run check fuzz hunt gate soak"), command)) return folder_in(options);
+  // Other commands may have been pointed at the very results that they were to read.
+  const auto reads_it = [&](const std::string& operand) {
+    const auto inside = std::filesystem::proximate(operand, options.out);
+    return !inside.string().starts_with("..");
+  };
+  const bool writes_one = command == "replay" || (command == "report" && !options.operands.empty());
+  if (!writes_one || options.out.empty() || std::ranges::any_of(options.operands, reads_it))
+    return {};
+  return options.out;
+}
+
 Status run_command(const Options& options) {
   return run_plan(RunPlan{options.operands, options.libraries}, options);
 }
@@ -124,7 +141,7 @@ Status soak_command(const Options& options) {
                          .shard = options.shard,
                          .shards = options.shards};
   if (!options.cluster.empty())
-    run_soak_on_cluster(plan, options.cluster, shard_arguments_in(options));
+    return run_soak_on_cluster(plan, options.cluster, shard_arguments_in(options));
   return run_soak(plan);
 }
 

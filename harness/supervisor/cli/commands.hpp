@@ -20,4 +20,7 @@ Status export_command(const Options& options);
 Status list_command(const Options& options);
 Status doctor_command(const Options& options);
 
+// The folder whose report the command would replace, or nothing.
+std::string report_folder_of(std::string_view command, const Options& options);
+
 }  // namespace tensorsan

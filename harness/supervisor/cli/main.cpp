@@ -4,6 +4,7 @@
 #include "core/support/error.hpp"
 #include "core/support/format.hpp"
 #include "core/support/strings.hpp"
+#include "supervisor/campaigns/recorder.hpp"
 #include "supervisor/cli/commands.hpp"
 #include "supervisor/cli/settings.hpp"
 #include "supervisor/processes/process.hpp"
@@ -23,15 +24,15 @@ struct Command {
 constexpr Command kCommands[] = {
     {"run", "[SCENARIO...]", "Stress the scenarios; with no name, all that work here.",
      "python julia compute-sanitizer with seed time programs steps jobs sanitizer scheduler out "
-     "baseline fail-fast",
+     "baseline fail-fast call-timeout",
      run_command},
     {"check", "LIBRARY", "Test one module, adapter file or C library against the DLPack rules.",
      "python julia scenario seed time programs steps jobs sanitizer scheduler out baseline "
-     "fail-fast",
+     "fail-fast call-timeout",
      check_command},
     {"fuzz", "dlpack|gemm", "Fuzz DLPack descriptors and programs, or matrix products.",
      "python target blas kernels compute-sanitizer seed time programs jobs sanitizer out baseline "
-     "fail-fast",
+     "fail-fast call-timeout",
      fuzz_command},
     {"hunt", "-- COMMAND...",
      "Run your own flaky program under stress, and find the line at fault.",
@@ -39,23 +40,25 @@ constexpr Command kCommands[] = {
      hunt_command},
     {"gate", "", "Replay the project's reproducers, then search as its settings say.",
      "python julia check with scenario fuzz blas reproducers seed time programs jobs sanitizer "
-     "memory out baseline fail-fast",
+     "memory out baseline fail-fast call-timeout",
      gate_command},
     {"accept", "[DIR...]", "Add a run's new findings to the baseline.", "baseline reason",
      accept_command},
     {"soak", "", "Search for hours with everything; the same command resumes.",
      "python julia check with scenario fuzz blas seed time jobs sanitizer memory disk shard "
-     "cluster out baseline fail-fast",
+     "cluster out baseline fail-fast call-timeout",
      soak_command},
     {"report", "[DIR...]", "Merge results, and write them as HTML, JUnit, SARIF and Markdown.",
      "out baseline", report_command},
     {"replay", "FILE", "Run a reproducer; exit 1 if it fails.",
-     "python julia compute-sanitizer blas kernels sanitizer attempts memory out gdb",
+     "python julia compute-sanitizer blas kernels sanitizer attempts memory out gdb call-timeout",
      replay_command},
     {"minimize", "FILE", "Shrink a failing program.",
-     "python julia compute-sanitizer blas kernels sanitizer time out", minimize_command},
+     "python julia compute-sanitizer blas kernels sanitizer time out call-timeout",
+     minimize_command},
     {"export", "FILE", "Write a finding as a standalone script, with a bug report.",
-     "python julia compute-sanitizer blas kernels sanitizer attempts out", export_command},
+     "python julia compute-sanitizer blas kernels sanitizer attempts out call-timeout",
+     export_command},
     {"list", "", "Show the scenarios, runtimes, operations and known bugs.", "python",
      list_command},
     {"doctor", "", "Show what works here, and why the rest does not.",
@@ -77,8 +80,9 @@ std::string usage() {
          "  tensorsan fuzz gemm --blas libopenblas.so.0\n"
          "  tensorsan soak --time 8h --out soak\n"
          "  tensorsan replay tensorsan-out/findings/ID.tsn\n\n"
-         "Exit status: 0 nothing new; 1 a new finding; 2 bad usage, input or set-up;\n"
-         "3 tensorsan itself failed. `tensorsan COMMAND --help` lists a command's options.";
+         "Exit status: 0 nothing new; 1 a new finding; 2 bad usage, input or set-up,\n"
+         "or something that was named went untested; "
+         "3 tensorsan itself failed.\n`tensorsan COMMAND --help` lists a command's options.";
 }
 
 Status dispatch(std::span<char*> arguments) {
@@ -107,12 +111,20 @@ Status dispatch(std::span<char*> arguments) {
   if (!takes_any_number && options.operands.size() != (command->operands.empty() ? 0 : 1)) {
     throw InputError("usage: " + synopsis);
   }
-  if (name == "gate" || name == "soak" || name == "accept") {
-    apply_settings(options, name);
-    if (options.baseline.empty() && std::filesystem::exists(kUsualBaseline))
-      options.baseline = kUsualBaseline;
+  try {
+    if (name == "gate" || name == "soak" || name == "accept") {
+      apply_settings(options, name);
+      if (options.baseline.empty() && std::filesystem::exists(kUsualBaseline))
+        options.baseline = kUsualBaseline;
+    }
+    return command->run(options);
+  } catch (const FolderInUse&) {
+    throw;
+  } catch (const InputError& error) {
+    if (const std::string folder = report_folder_of(name, options); !folder.empty())
+      replace_earlier_report(folder, {Gap::Kind::bad_input, "", error.what()}, name == "soak");
+    throw;
   }
-  return command->run(options);
 }
 
 }  // namespace
@@ -120,9 +132,12 @@ Status dispatch(std::span<char*> arguments) {
 
 int main(int count, char** arguments) {
   using namespace tensorsan;
+  open_standard_streams();
   catch_interrupts();
   // A reader that has gone away must not stop findings from being stored.
   std::signal(SIGPIPE, SIG_IGN);
+  // Nor must a limit on the size of files stop them from being printed.
+  std::signal(SIGXFSZ, SIG_IGN);
   try {
     return int(dispatch(std::span(arguments, count).subspan(1)));
   } catch (const InputError& error) {

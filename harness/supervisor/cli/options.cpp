@@ -122,6 +122,8 @@ constexpr Flag kFlags[] = {
    [](Options& into, std::string_view word) { into.reproducers.emplace_back(word); }},
   {"memory", "SIZE", "the most that one worker may hold (a soak's default: 4G)",
    [](Options& into, std::string_view word) { into.memory = size_in_bytes(word); }},
+  {"call-timeout", "30s", "how long one call into a library may take before it counts as hung",
+   [](Options& into, std::string_view word) { into.call_timeout = duration(word); }},
   {"disk", "SIZE", "the most that the output folder may take (default: 1G)",
    [](Options& into, std::string_view word) { into.disk = size_in_bytes(word); }},
   {"shard", "I/N", "take the Ith of N disjoint sets of seeds", take_shard},

@@ -37,6 +37,7 @@ struct Options {
   std::vector<std::string> reproducers;
   std::optional<uint64_t> memory;
   std::optional<uint64_t> disk;
+  std::optional<double> call_timeout;
   uint64_t shard = 1;
   uint64_t shards = 1;
   std::string cluster;

@@ -1,8 +1,11 @@
 #include "supervisor/cli/settings.hpp"
 
+#include <sys/wait.h>
+
 #include "core/support/error.hpp"
 #include "core/support/format.hpp"
 #include "core/support/strings.hpp"
+#include "supervisor/processes/output_capture.hpp"
 #include "supervisor/processes/process.hpp"
 #include "supervisor/report/json.hpp"
 
@@ -10,20 +13,30 @@ namespace tensorsan {
 namespace {
 
 constexpr int kSettingsFormat = 1;
+constexpr size_t kLargestSettings = size_t{1} << 20;
 constexpr std::string_view kSingle =
-    "python julia blas sanitizer seed time programs jobs out baseline memory disk fail-fast";
+    "python julia blas sanitizer seed time programs jobs out baseline memory disk call-timeout "
+    "fail-fast";
 constexpr std::string_view kLists = "check with scenario fuzz reproducers";
 constexpr std::array<std::string_view, 2> kCommandTables = {"gate", "soak"};
 
-Json read_toml(const std::string& path) {
-  const std::string output =
-      output_of({own_python(), "-I", library_folder() / "python/read_toml.py", path});
-  const Json answer = Json::parse(output, nullptr, false);
-  if (!answer.contains("document")) {
-    throw InputError(
-        printable(answer.contains("error") ? answer["error"].get<std::string>() : output));
+// Null if the file has no such section.
+Json read_toml(const std::string& path, const std::vector<std::string>& section) {
+  Launch launch = {{own_python(), library_folder() / "python/read_toml.py", path},
+                   own_environment()};
+  launch.arguments.insert(launch.arguments.end(), section.begin(), section.end());
+  const Descriptor answer_file = memory_file();
+  OutputCapture output;
+  int status = 0;
+  waitpid(spawn(launch, {.output = output.descriptor(), .socket = answer_file.get()}), &status, 0);
+  if (status != 0) {
+    throw InputError(text("{}, which reads it, {}: {}", launch.arguments[0],
+                          describe_status(status), printable(trim(output.contents()))));
   }
-  return answer["document"];
+  const Json answer =
+      parse_json(read_file(text("/proc/self/fd/{}", answer_file.get()), 8 * kLargestSettings));
+  if (answer.contains("error")) throw InputError(printable(answer["error"].get<std::string>()));
+  return answer.at("settings");
 }
 
 void take(Options& options, const std::string& key, const Json& value) {
@@ -46,6 +59,10 @@ void apply(Json table, Options& options, std::string_view command) {
                           printable(format.dump(), 20), kSettingsFormat));
   }
   table.erase("format");
+  // First of all, so that an error in another key is reported to the right folder.
+  const Json::json_pointer own_out(text("/{}/out", command));
+  const Json out = table.contains(own_out) ? table[own_out] : table.value("out", Json());
+  if (out.is_string() && options.out.empty()) options.out = out;
   Json own = Json::object();
   for (const std::string_view name : kCommandTables) {
     const Json inner = table.value(name, Json::object());
@@ -67,11 +84,15 @@ void apply(Json table, Options& options, std::string_view command) {
 void apply_settings(Options& options, std::string_view command) {
   const bool has_own_file = std::filesystem::exists("tensorsan.toml");
   const std::string path = has_own_file ? "tensorsan.toml" : "pyproject.toml";
-  if (!has_own_file && read_file_or_nothing(path).find("tensorsan") == std::string::npos) return;
+  if (!std::filesystem::exists(path)) return;
+  const std::string content = read_file(path, kLargestSettings);
+  // A pyproject.toml in UTF-16 has no such word either, and must not be passed over in silence.
+  const bool may_hold_settings =
+      content.find("tensorsan") != content.npos || contains(content, '\0');
+  if (!has_own_file && !may_hold_settings) return;
   try {
-    const Json document = read_toml(path);
-    const Json::json_pointer section(has_own_file ? "" : "/tool/tensorsan");
-    if (document.contains(section)) apply(document[section], options, command);
+    const Json table = has_own_file ? read_toml(path, {}) : read_toml(path, {"tool", "tensorsan"});
+    if (!table.is_null()) apply(table, options, command);
   } catch (const InputError& error) {
     throw InputError(text("{}: {}", path, error.what()));
   }

@@ -2,7 +2,10 @@
 
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <csignal>
+#include <nlohmann/json.hpp>
+#include <thread>
 
 #include "core/support/clock.hpp"
 #include "core/support/error.hpp"
@@ -14,6 +17,7 @@ namespace {
 
 constexpr double kLongestStart = 900;
 constexpr double kLongestSleep = 15;
+constexpr size_t kEndedBetweenSweeps = 256;
 
 std::string last_lines(const std::string& log) {
   const auto lines = split(trim(log), "\n");
@@ -41,14 +45,16 @@ void ForkServer::stop() {
   if (pid_ == 0) return;
   kill(-pid_, SIGKILL);
   kill(pid_, SIGKILL);
-  waitpid(std::exchange(pid_, 0), nullptr, 0);
+  waitpid(pid_, nullptr, 0);
+  ended_.push_back(std::exchange(pid_, 0));
   children_.clear();
+  remove_shared_memory_left_by(std::exchange(ended_, {}));
 }
 
 void ForkServer::start(const StatusSink& show_status) {
   const Launch launch = launch_for(setup);
   auto [ours, theirs] = Channel::socket_pair();
-  pid_ = spawn(launch, {.output = log.get(), .socket = Descriptor(std::move(theirs)).get()});
+  pid_ = spawn(launch, {.output = log.descriptor(), .socket = Descriptor(std::move(theirs)).get()});
   control_ = Channel(std::move(ours));
   const std::string what =
       setup.libraries.empty() ? "starting" : "loading " + join(setup.libraries, ", ");
@@ -58,7 +64,11 @@ void ForkServer::start(const StatusSink& show_status) {
   while (!is_interrupted()) {
     if (const auto line = control_.receive(200)) {
       Hello message = decode_hello(*line);
-      if (!message.error.empty()) throw InputError(printable(message.error, 2000));
+      broken = nlohmann::json::parse(*line).value("broken", std::vector<std::string>());
+      if (!message.error.empty()) {
+        if (!broken.empty()) throw BrokenLibrary(printable(message.error, 2000));
+        throw InputError(printable(message.error, 2000));
+      }
       if (!message.status.empty()) {
         show_status(message.status);
         is_compiling = true;
@@ -72,13 +82,19 @@ void ForkServer::start(const StatusSink& show_status) {
     }
     if (control_.is_closed()) {
       int status = 0;
+      // Python closes the socket before it has exited, and a library may close it and go on.
+      for (const Stopwatch closed; closed.seconds() < 5 && !activity_of(pid_).has_ended;)
+        std::this_thread::sleep_for(std::chrono::milliseconds(10));
+      kill(pid_, SIGKILL);
       waitpid(std::exchange(pid_, 0), &status, 0);
-      throw InputError(text("{} {} while {}{}", launch.arguments[0], describe_status(status), what,
-                            last_lines(contents_of(log))));
+      throw BrokenLibrary(text("{} {} while {}{}", launch.arguments[0], describe_status(status),
+                               what, last_lines(log.contents())));
     }
     if (is_compiling || !activity_of(pid_).is_asleep) last_awake = {};
-    if (started.seconds() > kLongestStart || last_awake.seconds() > kLongestSleep) {
-      throw InputError(text("{} hung while {}", launch.arguments[0], what));
+    if (started.seconds() > kLongestStart ||
+        last_awake.seconds() > std::max(kLongestSleep, setup.call_timeout)) {
+      throw BrokenLibrary(text("{} hung while {}; if it is only slow, raise --call-timeout",
+                               launch.arguments[0], what));
     }
   }
   throw InputError("interrupted before anything was tested");
@@ -106,7 +122,10 @@ int ForkServer::end_worker(pid_t worker) {
   // One that an earlier interpreter forked died with it, and its id may be another's by now.
   if (std::erase(children_, worker) == 0) return SIGKILL;
   kill(worker, SIGKILL);
-  return ask(std::to_string(worker)).value_or(SIGKILL);
+  const int status = ask(std::to_string(worker)).value_or(SIGKILL);
+  ended_.push_back(worker);
+  if (ended_.size() >= kEndedBetweenSweeps) remove_shared_memory_left_by(std::exchange(ended_, {}));
+  return status;
 }
 
 }  // namespace tensorsan

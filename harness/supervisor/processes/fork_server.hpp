@@ -6,11 +6,20 @@
 
 #include "core/messages/channel.hpp"
 #include "core/messages/messages.hpp"
+#include "core/support/error.hpp"
+#include "supervisor/processes/hangs.hpp"
+#include "supervisor/processes/output_capture.hpp"
 #include "supervisor/processes/process.hpp"
 
 namespace tensorsan {
 
 using StatusSink = std::function<void(const std::string&)>;
+
+// What was asked for is there but does not load, which is not the same as being absent.
+class BrokenLibrary : public InputError {
+ public:
+  using InputError::InputError;
+};
 
 // The tested interpreter, with everything imported. Workers are forked from it.
 class ForkServer {
@@ -27,8 +36,10 @@ class ForkServer {
 
   const Setup setup;
   Hello hello;
-  std::atomic<bool> has_shown_leak = false;  // A drift in it has outlasted any cache.
-  const Descriptor log = memory_file();
+  std::vector<std::string> broken;           // Those of `hello.skipped` that are installed.
+  std::atomic<bool> has_shown_leak = false;  // A worker has proved a leak that no cache explains.
+  HangHistory hangs{setup.call_timeout};
+  OutputCapture log;
 
  private:
   void start(const StatusSink& show_status);
@@ -38,6 +49,7 @@ class ForkServer {
   std::mutex mutex_;
   pid_t pid_ = 0;
   std::vector<pid_t> children_;
+  std::vector<pid_t> ended_;
   Channel control_;
 };
 

@@ -1,7 +1,6 @@
 #include "supervisor/processes/gpu.hpp"
 
 #include <dlfcn.h>
-#include <unistd.h>
 
 #include <thread>
 
@@ -13,15 +12,15 @@ namespace tensorsan {
 namespace {
 
 // It is another process that writes, and it may lag behind the worker's death.
-std::string once_quiet(const Descriptor& log) {
+std::string once_quiet(OutputCapture& log) {
   constexpr auto kPause = std::chrono::milliseconds(100);
   constexpr int kMostPauses = 100;
-  off_t size = -1;
+  uint64_t size = UINT64_MAX;
   for (int pauses = 0; pauses < kMostPauses; ++pauses) {
-    if (const off_t now = lseek(log.get(), 0, SEEK_END); std::exchange(size, now) == now) break;
+    if (const uint64_t now = log.size(); std::exchange(size, now) == now) break;
     std::this_thread::sleep_for(kPause);
   }
-  return contents_of(log);
+  return log.contents();
 }
 
 }  // namespace
@@ -69,9 +68,9 @@ std::vector<std::string> compute_sanitizer_command() {
           "--print-limit=0"};
 }
 
-void add_compute_sanitizer_report(Failure& failure, const Descriptor& log) {
+void add_compute_sanitizer_report(Failure& failure, OutputCapture& log) {
   const auto report = parse_device_report(once_quiet(log));
-  if (ftruncate(log.get(), 0) != 0) throw std::system_error(errno, std::generic_category());
+  log.clear();
   if (!report) return;
   failure.kind = report->kind;
   failure.signature.check = report->signature.check;

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "core/messages/failure.hpp"
-#include "core/support/files.hpp"
 #include "supervisor/processes/installation.hpp"
+#include "supervisor/processes/output_capture.hpp"
 
 // What the supervisor does for programs that need a GPU. It never starts CUDA itself.
 namespace tensorsan {
@@ -26,6 +26,6 @@ std::vector<std::string> compute_sanitizer_command();
 
 // compute-sanitizer writes to the interpreter's `log`, not to the worker's. This tells a dead
 // worker's failure in the words of the report there, and empties the log.
-void add_compute_sanitizer_report(Failure& failure, const Descriptor& log);
+void add_compute_sanitizer_report(Failure& failure, OutputCapture& log);
 
 }  // namespace tensorsan

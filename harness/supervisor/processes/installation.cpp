@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <cstring>
+#include <ctime>
 #include <map>
 #include <nlohmann/json.hpp>
 
@@ -220,6 +221,9 @@ Launch launch_for(const Setup& setup) {
     variables["PYTHONMALLOC"] = "malloc";
   }
   variables["PYTHONHASHSEED"] = "0";
+  // The interpreters of one run share what they learn of a compiler; see _bridges.py.
+  static const std::string run = text("{}-{}", getpid(), time(nullptr));
+  variables["TENSORSAN_RUN"] = run;
   variables["ARROW_DEFAULT_MEMORY_POOL"] = "system";
   // A library's thread pool would not survive the fork.
   for (const char* pool : {"OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"}) {

@@ -12,6 +12,8 @@ namespace tensorsan {
 inline const std::vector<std::string> kBuiltInRuntimes = {
     "numpy", "torch", "libtorch", "pybind11", "bytes", "bytearray", "array", "mmap", "memoryview"};
 
+inline constexpr double kUsualCallTimeout = 30;
+
 // What a worker is asked to run with.
 struct Setup {
   std::string python;  // Empty for the interpreter that tensorsan was built with.
@@ -30,6 +32,7 @@ struct Setup {
   bool uses_gpu = false;
   bool compute_sanitizer = false;
   uint64_t memory_cap = 0;  // For each worker, in bytes. With one, slow growth is noted too.
+  double call_timeout = kUsualCallTimeout;  // In seconds. A call that takes longer hangs.
 };
 
 struct Launch {

@@ -38,11 +38,28 @@ std::string describe_status(int status);
 struct Activity {
   double cpu_seconds = 0;
   size_t resident_bytes = 0;
-  bool is_asleep = true;  // No thread runs, waits for a processor or a disk, or is stopped.
+  bool is_asleep = true;    // No thread runs, waits for a processor or a disk, or is stopped.
+  bool is_stopped = false;  // By a signal such as SIGSTOP.
+  bool has_ended = true;
   std::vector<pid_t> threads;
 };
 // Of a process and its children.
 Activity activity_of(pid_t process);
+
+// Whether each of its threads waits for a lock or a condition with no time limit. False where the
+// system does not say.
+bool waits_without_timeout(pid_t process, const Activity& activity);
+
+// Removes the files in /dev/shm that libraries would have removed at exit, had our children not
+// been killed. `ended` are the children that are known to be ours.
+void remove_shared_memory_left_by(const std::vector<pid_t>& ended);
+
+// Opens /dev/null for any of stdin, stdout and stderr that is closed. Otherwise the next file that
+// is opened would take its number, and get what is printed.
+void open_standard_streams();
+
+// Our own variables, as a Launch holds them.
+std::vector<std::string> own_environment();
 
 // Set by SIGINT, SIGTERM and SIGHUP. Long waits look at it.
 void catch_interrupts();

@@ -8,10 +8,12 @@
 #include <cstring>
 #include <thread>
 
+#include "core/program/descriptor.hpp"
 #include "core/program/parser.hpp"
 #include "core/program/printer.hpp"
 #include "core/support/clock.hpp"
 #include "core/support/format.hpp"
+#include "core/support/strings.hpp"
 #include "supervisor/processes/fault_classifier.hpp"
 #include "supervisor/processes/gpu.hpp"
 #include "supervisor/processes/log_parser.hpp"
@@ -25,6 +27,9 @@ constexpr double kMeasureEverySeconds = 0.2;
 constexpr double kStartingPatience = 120;
 // Any call of Julia may compile, or collect in pages that the fork has yet to copy.
 constexpr double kJuliaPatience = 4;
+constexpr double kLongestStop = 0.25;
+// No compiler prints this much, so a suspect call that has is in a loop.
+constexpr uint64_t kFloodBytes = uint64_t{64} << 20;
 
 }  // namespace
 
@@ -32,8 +37,7 @@ void Worker::spawn() {
   auto [ours, theirs] = Channel::socket_pair();
   const Descriptor shared = memory_file();
   progress_ = map_progress(shared.get());
-  log_ = memory_file();
-  pid_ = server_.fork_worker(std::array{theirs.get(), shared.get(), log_.get()});
+  pid_ = server_.fork_worker(std::array{theirs.get(), shared.get(), log_.descriptor()});
   channel_ = Channel(std::move(ours));
   growth_ = {};
 }
@@ -70,16 +74,46 @@ Result Worker::run(const Program& program, bool with_history) {
 }
 
 Result Worker::run(const Job& job, const std::function<bool()>& abandon) {
+  std::optional<Failure> loss;
+  Result result = run_once(job, abandon, loss);
+  const bool has_no_input = !job.fuzz_target.empty() && progress_->input[0] == '\0';
+  if (!loss || has_no_input || is_interrupted()) return result;
+  // In a worker of its own, so that this one can still tell what it ran last.
+  Worker other(server_);
+  other.patience = patience;
+  std::optional<Failure> second_loss;
+  Result again = other.run_once(job_for_last_program(job), is_interrupted, second_loss);
+  if (second_loss) {
+    result.failure = std::move(second_loss);
+    result.was_cut_short = false;
+  } else if (!job.program.empty()) {
+    progress_ = other.progress_;
+    return again;
+  }
+  return result;
+}
+
+Job Worker::job_for_last_program(Job job) const {
+  if (!job.fuzz_target.empty()) {
+    job.program = to_text(fuzzed_program());
+    job.fuzz_target.clear();
+  }
+  job.first = progress_->program;
+  job.count = 1;
+  return job;
+}
+
+Result Worker::run_once(const Job& job, const std::function<bool()>& abandon,
+                        std::optional<Failure>& loss) {
   if (pid_ == 0) spawn();
-  if (ftruncate(log_.get(), 0) != 0) throw std::system_error(errno, std::generic_category());
+  log_.clear();
   progress_->steps = progress_->digest = 0;
   progress_->program = job.first;
   progress_->has_shown_leak = server_.has_shown_leak.load();
   channel_.send(encode(job));
 
   Result result;
-  const auto reply = wait(result, abandon);
-  if (reply) static_cast<Outcome&>(result) = decode_outcome(*reply);
+  const Ending ending = wait(result, abandon);
   result.step_results = progress_->step_log.results();
   if (!result.error.empty()) throw std::runtime_error("in a worker: " + result.error);
   if (const auto phrase = std::exchange(grown_, std::nullopt)) {
@@ -88,17 +122,23 @@ Result Worker::run(const Job& job, const std::function<bool()>& abandon) {
         text("in a worker that ran {}: it {}", work, *phrase);
   }
   if (result.failure && result.failure->signature.is_drift()) server_.has_shown_leak = true;
-  result.died = !reply;
-  if (!reply || result.must_restart) {
-    const int status = retire();
-    if (!reply && !result.failure && !result.was_cut_short) {
-      result.failure = classify_fault(Ended::worker, contents_of(log_), status);
-      result.was_cut_short = !result.failure;
-      if (result.failure && server_.setup.compute_sanitizer) {
-        add_compute_sanitizer_report(*result.failure, server_.log);
-      }
-      if (result.failure) blame_step(*result.failure);
-    }
+  result.died = ending != Ending::answered;
+  const int status = result.died || result.must_restart ? retire() : 0;
+  if (ending == Ending::died) {
+    result.failure = classify_fault(Ended::worker, log_.contents(), status);
+    if (result.failure && server_.setup.compute_sanitizer)
+      add_compute_sanitizer_report(*result.failure, server_.log);
+    if (result.failure) blame_step(*result.failure);
+  }
+  result.was_cut_short = result.died && !result.failure;
+  if (result.was_cut_short && ending != Ending::abandoned) {
+    const bool has_stopped = ending == Ending::stopped;
+    loss = {Kind::crash,
+            {has_stopped ? "stopped" : "killed", {}, {}},
+            text("the process {} each time that it ran these steps",
+                 has_stopped ? "was stopped by a signal" : describe_status(status))};
+    loss->log = log_.contents();
+    blame_step(*loss);
   }
   result.last_program = progress_->program;
   result.steps = progress_->steps;
@@ -106,60 +146,98 @@ Result Worker::run(const Job& job, const std::function<bool()>& abandon) {
   return result;
 }
 
-std::optional<std::string> Worker::wait(Result& result, const std::function<bool()>& abandon) {
+Worker::Ending Worker::wait(Result& result, const std::function<bool()>& abandon) {
   uint64_t heartbeat = progress_->heartbeat;
-  std::optional<double> cpu_at_heartbeat;
-  Stopwatch last_awake;
-  for (;;) {
+  uint64_t printed_before = 0;
+  CallTimer call;
+  const auto end_call = [&] {
+    if (heartbeat > 0) server_.hangs.add_returned(call);
+    call = {};
+  };
+  for (bool has_ended = false;;) {
     watch_usage(result);
-    if (result.failure) return std::nullopt;
-    if (auto reply = channel_.receive(kPollMilliseconds)) return reply;
-    if (channel_.is_closed()) return std::nullopt;
-    if (abandon()) {
-      result.was_cut_short = true;
-      return std::nullopt;
+    if (result.failure) return Ending::failed;
+    if (const auto reply = channel_.receive(has_ended ? 0 : kPollMilliseconds)) {
+      static_cast<Outcome&>(result) = decode_outcome(*reply);
+      end_call();
+      return Ending::answered;
     }
-    if (std::exchange(heartbeat, progress_->heartbeat) != progress_->heartbeat) {
-      cpu_at_heartbeat.reset();
-      last_awake = {};
-      continue;
+    if (has_ended) return Ending::died;
+    if (is_interrupted()) return Ending::abandoned;
+    // The channel does not tell: a library may close it, and a grandchild may keep it open.
+    if (channel_.is_closed()) std::this_thread::sleep_for(std::chrono::microseconds(200));
+    const bool has_moved = progress_->heartbeat != heartbeat;
+    if (has_moved) {
+      end_call();
+      heartbeat = progress_->heartbeat;
+      printed_before = log_.size();
     }
+    // A call that is under way may be a hang, which the end of the search must not hide.
+    const bool may_abandon = has_moved || heartbeat == 0 || is_in_huge_tensor();
+    if (may_abandon && !channel_.is_closed() && abandon()) return Ending::abandoned;
+    if (has_moved) continue;
     const Activity activity = activity_of(pid_);
-    if (!cpu_at_heartbeat) cpu_at_heartbeat = activity.cpu_seconds;
-    if (!activity.is_asleep) last_awake = {};
-    const double grace = heartbeat == 0 ? kStartingPatience : 0;
-    if (progress_->deadlocked || last_awake.seconds() > patience.asleep_seconds + grace) {
-      result.failure =
-          describe_hang(activity, "every thread waits, and none can go on", "deadlock");
-      return std::nullopt;
-    }
-    const double for_julia = server_.hello.versions.contains("julia") ? kJuliaPatience : 0;
-    if (activity.cpu_seconds - *cpu_at_heartbeat > patience.cpu_seconds + grace + for_julia) {
-      result.failure =
-          describe_hang(activity, "one call kept running and never returned", "endless-call");
-      return std::nullopt;
-    }
+    has_ended = activity.has_ended;
+    if (has_ended) continue;
+    call.add(activity);
+    if (call.stopped_seconds() > kLongestStop) return Ending::stopped;
+    result.failure = find_hang(call, activity, log_.size() - printed_before);
+    if (result.failure) return Ending::failed;
   }
 }
 
-Failure Worker::describe_hang(const Activity& activity, const std::string& title,
-                              const char* check) {
-  Failure failure = {Kind::deadlock, {check, {}, {}}, title};
-  blame_step(failure);
+std::optional<Failure> Worker::find_hang(const CallTimer& call, const Activity& activity,
+                                         uint64_t printed) {
+  const double to_start = progress_->heartbeat == 0 ? kStartingPatience : 0;
+  const double for_julia = server_.hello.versions.contains("julia") ? kJuliaPatience : 0;
+  const auto is_asleep_past = [&](Patience limit) {
+    return call.asleep_seconds() > limit.asleep_seconds + to_start;
+  };
+  const auto is_past = [&](Patience limit) {
+    return is_asleep_past(limit) || call.cpu_seconds() > limit.cpu_seconds + to_start + for_julia;
+  };
+  const double timeout = server_.setup.call_timeout;
+  if (!progress_->deadlocked && !is_past(patience) && !is_past({timeout, timeout}))
+    return std::nullopt;
+
+  Failure hang = {Kind::deadlock, {"deadlock", {}, {}}, "every thread waits, and none can go on"};
+  blame_step(hang);
+  const bool is_deadlocked =
+      progress_->deadlocked ||
+      (activity.is_asleep && is_asleep_past(patience) && waits_without_timeout(pid_, activity));
+  // A call on a huge tensor is no finding however long it takes, so it is not waited for.
+  if (!is_deadlocked && printed < kFloodBytes && !is_in_huge_tensor()) {
+    if (!is_past(server_.hangs.patience_at(hang.signature, patience))) return std::nullopt;
+    server_.hangs.add_hang(hang.signature);
+  }
+  if (!is_deadlocked && (printed >= kFloodBytes || call.cpu_seconds() > call.asleep_seconds())) {
+    hang.signature.check = "endless-call";
+    hang.title = "one call kept running and never returned";
+  }
+  add_stacks(hang, activity);
+  return hang;
+}
+
+void Worker::add_stacks(Failure& hang, const Activity& activity) {
   for (const pid_t thread : activity.threads) {
     // One at a time, so that their stacks do not mix in the log.
-    off_t written = lseek(log_.get(), 0, SEEK_END);
-    const off_t before = written;
+    uint64_t written = log_.size();
+    const uint64_t before = written;
     syscall(SYS_tgkill, pid_, thread, SIGUSR2);
     for (int naps = 0; naps < 50; ++naps) {
       std::this_thread::sleep_for(std::chrono::milliseconds(4));
-      const off_t now = lseek(log_.get(), 0, SEEK_END);
+      const uint64_t now = log_.size();
       if (std::exchange(written, now) == now && now != before) break;
     }
   }
-  failure.log = contents_of(log_);
-  failure.places = parse_places(failure.log);
-  return failure;
+  hang.log = log_.contents();
+  hang.places = parse_places(hang.log);
+}
+
+bool Worker::is_in_huge_tensor() const {
+  Failure at;
+  blame_step(at);
+  return contains(at.signature.traits, kHugeTrait);
 }
 
 void Worker::blame_step(Failure& failure) const {

@@ -9,12 +9,6 @@
 
 namespace tensorsan {
 
-// When a worker that makes no progress counts as hung. A slow machine trips neither limit.
-struct Patience {
-  double asleep_seconds = 2;  // With every thread blocked.
-  double cpu_seconds = 5;     // Spent in one library call.
-};
-
 struct Result : Outcome {
   bool was_cut_short = false;  // Killed from outside or abandoned: it proves nothing.
   bool died = false;
@@ -24,13 +18,17 @@ struct Result : Outcome {
   int64_t memory = 0;  // The worker's, if it was measured during the job.
 };
 
-// Runs jobs in a forked child, and forks another whenever one is spent or dies.
+// Runs jobs in a forked child, and forks another whenever one must be restarted or dies.
+//
+// A child that is killed or stopped may be the victim of something outside, so its program is run
+// once more alone. If the same happens there, that is the program's failure.
 class Worker {
  public:
   explicit Worker(ForkServer& server) : server_(server) {}
   Worker(const Worker&) = delete;
   ~Worker() { retire(); }
 
+  // Once `abandon` is true, the call in progress may still finish, or show itself to hang.
   Result run(const Job& job, const std::function<bool()>& abandon = is_interrupted);
   Result run(const Program& program, bool with_history = false);
   // The program that ran last, with its schedule written out.
@@ -44,16 +42,26 @@ class Worker {
   Patience patience;
 
  private:
+  // How the wait for a job's answer ended.
+  enum class Ending { answered, failed, abandoned, died, stopped };
+
   void spawn();
+  // Sets `loss` if the child was killed or stopped.
+  Result run_once(const Job& job, const std::function<bool()>& abandon,
+                  std::optional<Failure>& loss);
+  Job job_for_last_program(Job job) const;
   void watch_usage(Result& result);
-  std::optional<std::string> wait(Result& result, const std::function<bool()>& abandon);
-  Failure describe_hang(const Activity& activity, const std::string& title, const char* check);
+  Ending wait(Result& result, const std::function<bool()>& abandon);
+  std::optional<Failure> find_hang(const CallTimer& call, const Activity& activity,
+                                   uint64_t printed);
+  void add_stacks(Failure& hang, const Activity& activity);
   void blame_step(Failure& failure) const;
+  bool is_in_huge_tensor() const;
 
   ForkServer& server_;
   pid_t pid_ = 0;
   Channel channel_;
-  Descriptor log_;
+  OutputCapture log_;
   Stopwatch since_measured_;
   GrowthWatch growth_;
   std::optional<std::string> grown_;

@@ -110,6 +110,13 @@ std::string charts_of(const std::vector<Sample>& history) {
   return charts.empty() ? "" : "<h2>Over time</h2>\n" + charts;
 }
 
+std::string verdict_of(const Verdict& verdict) {
+  std::string gaps;
+  for (const Gap& gap : verdict.gaps) gaps += text("<li>{}</li>\n", escaped(gap.to_text()));
+  return text("<p><b>{}</b></p>\n{}", verdict.to_text(),
+              gaps.empty() ? "" : "<ul>" + gaps + "</ul>\n");
+}
+
 std::string details_of(const Summary& summary) {
   std::string items;
   for (const auto& [name, reason] : summary.environment.skipped)
@@ -139,10 +146,10 @@ std::string details_of(const Summary& summary) {
 
 std::string html_of(const Summary& summary) {
   std::string page = text(
-      "{}<h1>tensorsan: {}</h1>\n<p>{} programs and {} steps in {:.0f} s, with seed "
+      "{}<h1>tensorsan: {}</h1>\n{}<p>{} programs and {} steps in {:.0f} s, with seed "
       "{}{}.<br>{}</p>\n<h2>Findings</h2>\n",
-      kHead, terminal::counts_text(summary), summary.programs, summary.steps, summary.seconds,
-      summary.seed, summary.interrupted ? "; interrupted" : "",
+      kHead, terminal::counts_text(summary), verdict_of(summary.verdict()), summary.programs,
+      summary.steps, summary.seconds, summary.seed, summary.interrupted ? "; interrupted" : "",
       escaped(terminal::environment_text(summary.environment)));
   const auto findings = by_urgency(summary);
   for (const Finding* finding : findings)

@@ -104,6 +104,21 @@ void load_progress(const Json& report, Summary& summary) {
   }
 }
 
+void load_verdict(const Json& report, Summary& summary) {
+  summary.is_replay = report.value("replay", false);
+  if (!report.contains("verdict")) {
+    // Before reports had a verdict, this was the only gap.
+    if (summary.steps == 0) summary.add_gap({Gap::Kind::not_exercised, "", "nothing was tested"});
+    return;
+  }
+  for (const Json& gap : report["verdict"].at("gaps")) {
+    // A later release may know more kinds, and each is a gap all the same.
+    const auto kind = find_name<Gap::Kind>(kGapKindNames, gap.at("kind").get<std::string>());
+    summary.gaps.push_back({kind.value_or(Gap::Kind::not_exercised), gap.at("subject"),
+                            gap.at("reason"), gap.value("campaign", "")});
+  }
+}
+
 Summary summary_in(const Json& report, const fs::path& folder) {
   Summary summary;
   const Json& stats = report.at("stats");
@@ -137,7 +152,10 @@ Summary summary_in(const Json& report, const fs::path& folder) {
   for (const auto& action : report.at("operations").items()) {
     summary.tallies[action.key()] = {action.value().at("worked"), action.value().at("refused")};
   }
+  summary.python = report.value("python", "");
+  summary.julia = report.value("julia", "");
   load_progress(report, summary);
+  load_verdict(report, summary);
   return summary;
 }
 
@@ -200,6 +218,8 @@ void merge(Summary& whole, const Summary& part) {
   whole.digest += part.digest;
   whole.workers_lost += part.workers_lost;
   whole.seconds += part.seconds;
+  whole.is_replay = whole.is_replay && part.is_replay;
+  for (const Gap& gap : part.gaps) whole.add_gap(gap);
   whole.interrupted = whole.interrupted || part.interrupted;
 }
 

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <unistd.h>
 
 #include <cmath>
 #include <cstdlib>
@@ -115,8 +116,23 @@ void add_progress(Json& report, const Summary& summary) {
   }
 }
 
+Json to_json(const Verdict& verdict) {
+  Json gaps = Json::array();
+  for (const Gap& gap : verdict.gaps) {
+    gaps.push_back({{"kind", kGapKindNames[int(gap.kind)]},
+                    {"subject", gap.subject},
+                    {"reason", gap.reason},
+                    {"campaign", gap.campaign}});
+  }
+  return {{"result", kStatusNames[int(verdict.status)]},
+          {"exit_status", int(verdict.status)},
+          {"text", verdict.to_text()},
+          {"gaps", gaps}};
+}
+
 Json to_json(const Summary& summary) {
   Json report = {{"format", kReportFormat},
+                 {"verdict", to_json(summary.verdict())},
                  {"seed", summary.seed},
                  {"environment", summary.environment.versions},
                  {"sanitizer", summary.environment.sanitizer},
@@ -149,6 +165,9 @@ Json to_json(const Summary& summary) {
                                {"detail", rule.detail},
                                {"finding", rule.finding.empty() ? Json() : Json(rule.finding)}});
   }
+  if (summary.is_replay) report["replay"] = true;
+  if (!summary.python.empty()) report["python"] = summary.python;
+  if (!summary.julia.empty()) report["julia"] = summary.julia;
   add_progress(report, summary);
   for (const auto& [action, tally] : summary.tallies) {
     report["operations"][action] = {{"worked", tally.worked}, {"refused", tally.refused}};
@@ -172,8 +191,9 @@ std::string reproducer_name(const Finding& finding) {
 }
 
 void render(const Summary& summary, const std::filesystem::path& folder) {
+  const std::filesystem::path shown = std::filesystem::proximate(folder);
   write_atomically(folder / "junit.xml", junit_of(summary));
-  write_atomically(folder / "report.sarif", sarif_of(summary, std::filesystem::proximate(folder)));
+  write_atomically(folder / "report.sarif", sarif_of(summary, shown));
   write_atomically(folder / "summary.md", markdown_of(summary));
   write_atomically(folder / "report.html", html_of(summary));
 }
@@ -181,17 +201,20 @@ void render(const Summary& summary, const std::filesystem::path& folder) {
 std::string reproducer_text(const Finding& finding) {
   if (finding.hunted) return finding.hunted->reproducer;
   const Failure& failure = finding.failure;
-  return text("# {}: {}\n# {}\n{}", kKindNames[int(failure.kind)], printable(failure.title),
-              printable(failure.signature.to_text()), to_text(finding.program));
+  return text("# {}: {}\n# {}\n# failed {} times of {}\n{}", kKindNames[int(failure.kind)],
+              printable(failure.title), printable(failure.signature.to_text()), finding.reproduced,
+              finding.attempts, to_text(finding.program));
 }
 
 Store::Store(std::filesystem::path folder) : folder_(std::move(folder)) {
   std::error_code error;
   std::filesystem::create_directories(folder_ / "findings", error);
-  if (error) throw InputError(text("cannot create {}: {}", folder_.string(), error.message()));
+  // On a full disk the run goes on, so that its findings are at least printed.
+  if (error && error.value() != ENOSPC && error.value() != EDQUOT)
+    throw InputError(text("cannot create {}: {}", folder_.string(), error.message()));
   lock_ = Descriptor(open(folder_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (flock(lock_.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-    throw InputError(text("another run is writing to {}; choose another --out", folder_.string()));
+    throw FolderInUse(text("another run is writing to {}; choose another --out", folder_.string()));
   }
 }
 
@@ -202,6 +225,13 @@ std::filesystem::path Store::save(const Finding& finding) const {
     write_atomically(std::filesystem::path(path).replace_extension(".log"), finding.failure.log);
   }
   return path;
+}
+
+void Store::remove_report() const { unlink((folder_ / "report.json").c_str()); }
+
+void Store::remove_other_forms() const {
+  for (const char* form : {"junit.xml", "report.sarif", "summary.md", "report.html"})
+    unlink((folder_ / form).c_str());
 }
 
 std::filesystem::path Store::save(const Summary& summary) const {

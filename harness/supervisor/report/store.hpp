@@ -2,12 +2,19 @@
 
 #include <filesystem>
 
+#include "core/support/error.hpp"
 #include "core/support/files.hpp"
 #include "supervisor/report/summary.hpp"
 
 namespace tensorsan {
 
 inline constexpr int kReportFormat = 1;
+
+// The folder belongs to another run, whose report must be left as it is.
+class FolderInUse : public InputError {
+ public:
+  using InputError::InputError;
+};
 
 // An output folder: report.json, and a reproducer for each finding. Every file is replaced
 // atomically, and a reproducer is there before the report that names it.
@@ -18,6 +25,8 @@ class Store {
 
   std::filesystem::path save(const Finding& finding) const;
   std::filesystem::path save(const Summary& summary) const;
+  void remove_report() const;
+  void remove_other_forms() const;
 
  private:
   std::filesystem::path folder_;
@@ -33,7 +42,7 @@ std::string replay_line(const std::string& path, const std::string& python,
 
 // Relative to the output folder.
 std::string reproducer_name(const Finding& finding);
-// The program, under a comment that says what it shows.
+// The program, under comments that say what it shows, and how often.
 std::string reproducer_text(const Finding& finding);
 
 }  // namespace tensorsan

@@ -7,11 +7,9 @@
 namespace tensorsan {
 
 bool Summary::add_gap(Gap gap) {
-  const size_t replaced = std::erase_if(gaps, [&](const Gap& earlier) {
-    return earlier.kind == gap.kind && earlier.subject == gap.subject;
-  });
+  if (contains(gaps, gap)) return false;
   gaps.push_back(std::move(gap));
-  return replaced == 0;
+  return true;
 }
 
 void Summary::remove_gaps(Gap::Kind kind) {

@@ -71,7 +71,7 @@ struct Summary {
   std::vector<Gap> gaps;
   bool is_replay = false;  // A replay fails on any finding, even a known or accepted one.
 
-  // Replaces an earlier gap of the same kind and subject. False if there was one.
+  // False if it has that gap already.
   bool add_gap(Gap gap);
   void remove_gaps(Gap::Kind kind);
   Verdict verdict() const;

@@ -28,8 +28,11 @@ struct Gap {
   Kind kind;
   std::string subject;  // Such as "check mylib", or a file. Empty for the whole run.
   std::string reason;   // What happened, and what is likely wrong.
+  // The campaign that it arose in, if any. A soak forgets the gap when it runs that one again.
+  std::string campaign = {};
 
   std::string to_text() const;
+  bool operator==(const Gap&) const = default;
 };
 inline constexpr std::array<std::string_view, 8> kGapKindNames = {
     "unfinished",   "cut-short",  "not-loaded", "not-exercised",
