@@ -28,6 +28,7 @@ PLANTED = {
     "null_strides_column_major": (
         "t0 = create native shape=2x3; t1 = craft t0 quirk=null-strides; t2 = share t1 to=planted"
     ),
+    "exchange_allocator_silent": f"{IMPORTED}; probe t1 to=native rule=76",
     "producer_error_replaced": "t0 = create native; probe t0 to=planted rule=58",
     "stride_in_32_bits": "t0 = forge planted shape=2 strides=2147483648",
     "extent_in_32_bits": "t0 = forge planted shape=4294967296 strides=0",
@@ -151,10 +152,10 @@ def test_script_that_shows_nothing_is_not_confirmed(tmp_path):
 
 
 def test_finding_that_no_script_can_show_still_gets_a_report(tmp_path):
-    steps = ("with planted", *IMPORTED.split("; "), "probe t1 to=native rule=76")
-    output = export(tmp_path, write_program(tmp_path, *steps), fault="exchange_allocator_silent")
-    assert "No standalone script was written: it goes through the C exchange table" in output
-    assert "probe t1 to=native rule=76" in (tmp_path / "program_repro.md").read_text()
+    steps = ("with planted", *IMPORTED.split("; "), *["read t1"] * 100)
+    output = export(tmp_path, write_program(tmp_path, *steps), fault="import_never_deletes")
+    assert "No standalone script was written: it is too long" in output
+    assert "t1 = share t0 to=planted" in (tmp_path / "program_repro.md").read_text()
     assert not (tmp_path / "program_repro.py").exists()
 
 

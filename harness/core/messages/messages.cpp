@@ -17,11 +17,12 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Place, what, step, stack, role, holder)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Failure, kind, signature, title, step, places, access)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Job, program, with_history, seed, first, count, scenarios,
                                    favoured, scheduler, longest, avoided, fuzz_target, corpus,
-                                   function, recordings_file, recordings)
+                                   function, recordings_file, recordings, transcript,
+                                   rendering_request)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RuleCase, steps, if_refused, set_up_steps)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Rule, number, summary, cases, why_untested)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProbeResult, verdict, detail)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Outcome, must_restart, error, notes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Outcome, must_restart, error, notes, rendering)
 
 void to_json(json& out, const RuntimeInfo& runtime) {
   out = {{"name", runtime.name},

@@ -49,6 +49,8 @@ struct Job {
   std::string function = {};
   std::string recordings_file = {};
   std::vector<uint64_t> recordings = {};
+  std::string transcript = {};         // A file for the transcript of `program`, if one is wanted.
+  std::string rendering_request = {};  // For tensorsan/export/render.py, in place of other work.
 };
 
 struct Tally {
@@ -64,6 +66,7 @@ struct Outcome {
   std::string error;  // tensorsan itself failed.
   std::map<std::string, std::string> notes;
   std::map<std::string, Tally> tallies;  // By "runtime:action".
+  std::string rendering = {};            // The answer to a job's rendering request.
   // One for each step of a single program, even if the worker died; none for a batch. They come
   // from Progress, not from the message.
   std::vector<StepResult> step_results = {};

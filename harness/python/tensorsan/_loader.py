@@ -65,6 +65,8 @@ def _from_file(path: str) -> Adapter:
     ]
     if len(classes) != 1:
         raise LoadError(f"it must define one subclass of tensorsan.Adapter, not {len(classes)}")
+    # An exported script may need its source, and it is in no module that could be asked.
+    classes[0]._defined_in = path  # type: ignore[attr-defined]
     return classes[0]()
 
 
@@ -122,6 +124,7 @@ class Loader:
             if self.request["prepares_vjp"] and hasattr(adapter, "prepare_vjp"):
                 adapter.prepare_vjp()
             if "on_device_thread" in adapter.abilities():
+                adapter.prepare_device_thread()  # type: ignore[attr-defined]
                 _support.device_thread = adapter.on_device_thread  # type: ignore[attr-defined]
             elif adapter.name == "torch":
                 self.skipped["autograd's own thread"] = "it needs PyTorch 2.10 or newer"

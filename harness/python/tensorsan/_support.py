@@ -15,7 +15,7 @@ _MAX_VERSIONS = {"current": (1, 3), "1.0": (1, 0), "future": (2, 0)}
 _CPU = 1
 _CPU_DEVICE = (_CPU, 0)
 _SPARE_REFERENCES = 64
-_TAG = "tensorsan_tag"
+_TAG = "test_label"
 
 device_thread: Callable[[Callable[[], None]], None] | None = None
 _weak_references: list[weakref.ref[Any]] = []
@@ -241,6 +241,18 @@ def start_daemon() -> None:
 
 def fork() -> int:
     return os.fork()
+
+
+def recorded_callables(adapters: list[Any]) -> dict[Any, tuple[str, str]]:
+    """What a transcript records the calls of, with the names that it gives each."""
+    steps = (export, CapsuleExporter, collect, leave_in_cycle, tag, lost_tag, on_death)
+    endings = (resurrect_later, start_daemon, fork)
+    names: dict[Any, tuple[str, str]] = {f: ("support", f.__name__) for f in (*steps, *endings)}
+    for adapter in adapters:
+        for name in adapter.abilities():
+            if callable(method := getattr(adapter, name, None)):
+                names[method] = (adapter.name, name)
+    return names
 
 
 def has_gil() -> bool:

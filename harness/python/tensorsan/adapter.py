@@ -32,8 +32,22 @@ def numbers_from(dtype: str, data: bytes) -> list[Any]:
     return [number for (number,) in struct.iter_unpack(STRUCT_CODES[dtype], data)]
 
 
+def has_few_numbers(dtype: str, data: bytes) -> bool:
+    """Whether `nested_numbers` can decode the data, and a person would type the result."""
+    return 0 < len(data) <= 128 and dtype in STRUCT_CODES and dtype != "float16"
+
+
+def nested_numbers(dtype: str, shape: Shape, data: bytes) -> Any:
+    """The values that `create` was given, as nested lists."""
+    view: Any = memoryview(data)
+    return view.cast(STRUCT_CODES[dtype], shape).tolist()
+
+
 class Adapter:
-    """One library's way to do each operation. An exception from a method is a refusal."""
+    """One library's way to do each operation. An exception from a method is a refusal.
+
+    Reports and exported scripts show a method's own code, so write what a user would type.
+    """
 
     name: str
     dtypes: Sequence[str] = COMMON_DTYPES
@@ -66,6 +80,10 @@ class Adapter:
     def long_lived(self) -> list[Any]:
         """Named objects whose reference counts must be the same after every program."""
         return []
+
+    def for_scripts(self) -> "Adapter":
+        """The adapter whose code is shown. An adapter for compiled code names one in Python."""
+        return self
 
     def recall(self, keeper: Callable[[], Any]) -> Any:
         return keeper()

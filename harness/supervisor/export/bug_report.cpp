@@ -4,6 +4,7 @@
 #include "core/support/format.hpp"
 #include "core/support/strings.hpp"
 #include "supervisor/export/exporter.hpp"
+#include "supervisor/listing/markdown.hpp"
 
 namespace tensorsan::exporting {
 namespace {
@@ -26,11 +27,13 @@ constexpr std::array<std::string_view, kKindNames.size()> kExpectations = {
     "No undefined behaviour.",
     "The calls work, or raise an exception."};
 
-std::string fenced(std::string_view language, std::string_view code) {
-  // A fence must be longer than any run of backticks inside it.
-  std::string fence = "```";
-  while (code.find(fence) != code.npos) fence += '`';
-  return text("{0}{1}\n{2}\n{0}", fence, language, code.substr(0, code.find_last_not_of('\n') + 1));
+std::string listing_block(const Listing& listing) {
+  Lines lines;
+  for (const CodeLine& line : listing.lines) {
+    const std::string_view mark = listing.language == "cpp" ? "  // <- here" : "  # <- here";
+    lines.push_back(text("{}{}", printable(line.text), line.fails ? mark : ""));
+  }
+  return code_block(listing.language, joined(lines));
 }
 
 std::string first_lines(const std::string& output) {
@@ -47,10 +50,11 @@ std::string places_of(const Failure& failure) {
     Lines frames;
     for (const Frame& frame : place.stack) {
       if (frames.size() < kMostFrames && !frame.function.empty()) {
-        frames.push_back("`" + printable(frame.function) + "`");
+        frames.push_back(code_span(frame.function));
       }
     }
-    if (!frames.empty()) lines.push_back(text("- {} in {}", place.what, join(frames, ", from ")));
+    if (!frames.empty())
+      lines.push_back(text("- {} in {}", markdown_text(place.what), join(frames, ", from ")));
   }
   return join(lines, "\n");
 }
@@ -58,7 +62,7 @@ std::string places_of(const Failure& failure) {
 std::string versions_of(const Hello& environment) {
   Lines lines;
   for (const auto& [name, version] : environment.versions) {
-    lines.push_back(text("- {} {}", printable(name), printable(version)));
+    lines.push_back(text("- {} {}", markdown_text(name), markdown_text(version)));
   }
   utsname system{};
   uname(&system);
@@ -72,31 +76,36 @@ std::string bug_report(const Finding& finding, const Hello& environment, const E
   const Failure& failure = finding.failure;
   const KnownBug* known = finding.known;
   const std::string libraries = join(failure.signature.libraries(), ", ");
-  const std::string program = fenced("", to_text(finding.program));
+  const std::string program = code_block("", to_text(finding.program));
   const bool is_confirmed = done.trial.failed > 0;
 
-  Lines parts = {text("# {}{}{}", libraries, libraries.empty() ? "" : ": ",
-                      printable(known != nullptr ? known->title : failure.title))};
+  Lines parts = {text("# {}{}{}", markdown_text(libraries), libraries.empty() ? "" : ": ",
+                      markdown_text(known != nullptr ? known->title : failure.title))};
   if (known != nullptr && !known->link.empty()) {
     parts.push_back(text("This is already reported: <{}>", known->link));
   }
+  if (done.script && !finding.listing.lines.empty())
+    parts.push_back(listing_block(finding.listing));
   parts.emplace_back("## To reproduce");
   if (!is_confirmed) {
-    append(parts, {"**" + verdict(done) + "**",
+    append(parts, {"**" + markdown_text(verdict(done)) + "**",
                    "`tensorsan replay` shows it with this program:", program});
+  }
+  if (!done.script && !finding.listing.lines.empty()) {
+    append(parts, {"Its steps do this:", listing_block(finding.listing)});
   }
   if (done.script) {
     const bool in_cpp = done.script->language == Language::cpp;
-    append(parts, {fenced(in_cpp ? "cpp" : "python", done.script->source),
-                   fenced("sh", command_for(*done.script, done.path))});
+    append(parts, {code_block(in_cpp ? "cpp" : "python", done.script->source),
+                   code_block("sh", command_for(*done.script, done.path))});
   }
   append(parts, {"## Expected", std::string(kExpectations[int(failure.kind)]), "## Actual"});
   if (is_confirmed) {
     parts.push_back(text("The script {}.", done.trial.ending));
-    if (!done.trial.output.empty()) parts.push_back(fenced("", first_lines(done.trial.output)));
+    if (!done.trial.output.empty()) parts.push_back(code_block("", first_lines(done.trial.output)));
   }
   append(parts, {text("tensorsan reports ({}): {}.", kKindNames[int(failure.kind)],
-                      printable(failure.title)),
+                      markdown_text(failure.title)),
                  places_of(failure), "## Rate"});
   if (is_confirmed) parts.push_back(verdict(done));
   append(parts,

@@ -6,91 +6,52 @@
 #include "core/support/format.hpp"
 #include "core/support/strings.hpp"
 #include "supervisor/export/scripts.hpp"
-#include "supervisor/processes/worker.hpp"
+#include "supervisor/listing/rendering.hpp"
 
 namespace tensorsan::exporting {
 namespace {
 
 constexpr size_t kMostSteps = 100;
 
-// A worker names only the first step that did not run, so each is tried after those that did.
-Setbacks find_setbacks(ForkServer& server, const Finding& finding) {
-  const std::vector<Step>& steps = finding.program.steps;
-  const Signature& signature = finding.failure.signature;
-  const auto defines = [](const Program& program, int id) {
-    return id == kNoHandle || std::ranges::count(program.steps, id, &Step::result) > 0;
-  };
-  Setbacks setbacks;
-  Program done = finding.program;
-  done.steps.clear();
-  Worker worker(server);
-  for (int index = 0; index < int(steps.size()); ++index) {
-    Step step = steps[index];
-    const auto exists = [&](int id) { return defines(done, id); };
-    if (!exists(step.body_of) || !std::ranges::all_of(step.operands, exists)) continue;
-    step.thread = Thread::main;
-    step.switches.clear();
-    step.fail_allocation = 0;
-    done.steps.push_back(step);
-    if (step.body_of != kNoHandle || step.name() == "exit") continue;
-    const Result result = worker.run(done);
-    // A run that fails does not say what was refused, but its signature does.
-    const bool refused_last = result.failure && (signature.traits.contains("refused") ||
-                                                 signature.check == "refused-but-changed");
-    const bool is_own = result.refusal().starts_with(text("`{}`", step.name()));
-    if (is_own && result.refusal().find("` was skipped") != std::string::npos) {
-      setbacks.skipped.insert(index);
-    } else if (is_own || (refused_last &&
-                          (index == finding.failure.step || index + 1 == int(steps.size())))) {
-      setbacks.refused.insert(index);
+// The scripts for a program of exchanges, written from what the worker really did.
+std::vector<Script> transcribed_scripts(ForkServer& server, const Finding& finding) {
+  const auto describe = [&](Script& script) {
+    if (script.language == Language::python) {
+      script.source = heading(finding, "#") + script.source;
     } else {
-      continue;
+      const bool is_race = finding.failure.kind == Kind::data_race;
+      script.source =
+          heading(finding, "//") + Helpers("library.hpp").before(lines_of(script.source));
+      script.remarks.emplace_back("It needs `dlpack/dlpack.h` on the include path.");
+      script.flags = {is_race ? "-fsanitize=thread" : "-fsanitize=address", "-pthread", "-ldl"};
+      script.variables = {is_race ? "TSAN_OPTIONS=halt_on_error=1:abort_on_error=1"
+                                  : "ASAN_OPTIONS=abort_on_error=1:detect_leaks=0"};
     }
-    done.steps.pop_back();
+  };
+  std::vector<Script> scripts = scripts_for(server, finding.program, finding.failure);
+  std::ranges::for_each(scripts, describe);
+  return scripts;
+}
+
+// The one place that chooses how a program is exported. The shortest script comes first.
+std::vector<Script> drafts_for(ForkServer& server, const Finding& finding,
+                               const std::string& python) {
+  const Program& program = finding.program;
+  if (program.steps.size() > kMostSteps) {
+    throw Unsupported{"it is too long; `tensorsan minimize` shortens it"};
   }
-  return setbacks;
-}
-
-// A library that has no versioned capsules got legacy requests from the worker.
-void ask_for_legacy(Step& step) {
-  if (step.operation->find("version") >= 0) step.set("version", "legacy");
-}
-
-// ASan moves every block that is resized; other allocators do so only if it grows far enough.
-void grow_further(Step& step) {
-  if (step.name() == "resize") step.set("count", kMaxElements);
-}
-
-// Shortest and most faithful first.
-std::vector<Script> drafts_for(const Finding& finding, const Hello& environment,
-                               const Setbacks& setbacks) {
-  std::vector<Script> drafts;
-  for (const auto adjust : {+[](Step&) {}, ask_for_legacy, grow_further}) {
-    Finding adjusted = finding;
-    std::ranges::for_each(adjusted.program.steps, adjust);
-    const Story story(adjusted, environment, setbacks);
-    for (const bool careful : {false, true}) {
-      Script draft = (uses_c_library(story) ? library_script : python_script)(story, careful);
-      if (std::ranges::count(drafts, draft.source, &Script::source) == 0) {
-        drafts.push_back(std::move(draft));
-      }
-    }
-  }
-  return drafts;
+  if (uses_device(program)) throw Unsupported{"it needs a GPU"};
+  if (!program.backends().empty()) return product_scripts(server, finding, python);
+  return transcribed_scripts(server, finding);
 }
 
 }  // namespace
 
-std::string race_remark() {
-  return text(
-      "tensorsan forces the order of the threads. The script can only start them together, "
-      "{} times, and so may miss the fault.",
-      kRaces);
-}
-
 std::string heading(const Finding& finding, std::string_view marker) {
   const Failure& failure = finding.failure;
-  return text("{0} {1}\n{0} {2} if the bug is there, and exits 0 if not.\n", marker,
+  // The title may quote a library. On the third line it cannot name a Python file's encoding,
+  // and before a full stop it cannot continue a C++ comment with a backslash.
+  return text("{0} {2} if the bug is there, and exits 0 if not.\n{0}\n{0} The bug: {1}.\n", marker,
               printable(finding.known != nullptr ? finding.known->title : failure.title),
               failure.kind == Kind::deadlock ? "Hangs until an alarm ends it"
                                              : text("Crashes or exits {}", kFaultStatus));
@@ -101,14 +62,7 @@ Export export_script(ForkServer& server, const Finding& finding, const std::file
   const std::string python = launch_for({server.setup.python, Sanitizer::none}).arguments[0];
   std::vector<Script> drafts;
   try {
-    if (finding.program.steps.size() > kMostSteps) {
-      throw Unsupported{"it is too long; `tensorsan minimize` shortens it"};
-    }
-    if (finding.program.repeats > 1) throw Unsupported{"it shows only after many repeats"};
-    if (uses_device(finding.program)) throw Unsupported{"it needs a GPU"};
-    drafts = finding.program.backends().empty()
-                 ? drafts_for(finding, server.hello, find_setbacks(server, finding))
-                 : product_scripts(finding, server.hello, server.setup, python);
+    drafts = drafts_for(server, finding, python);
   } catch (const Unsupported& unsupported) {
     return {std::nullopt, {}, {}, unsupported.reason};
   }

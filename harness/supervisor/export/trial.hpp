@@ -3,7 +3,7 @@
 #include <filesystem>
 
 #include "core/messages/failure.hpp"
-#include "supervisor/export/source.hpp"
+#include "supervisor/listing/source.hpp"
 
 namespace tensorsan::exporting {
 

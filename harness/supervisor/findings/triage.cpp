@@ -7,6 +7,7 @@
 #include "core/support/strings.hpp"
 #include "supervisor/findings/reach.hpp"
 #include "supervisor/findings/size_cost.hpp"
+#include "supervisor/listing/rendering.hpp"
 #include "supervisor/processes/gpu.hpp"
 #include "supervisor/processes/symbols.hpp"
 
@@ -174,6 +175,7 @@ Finding measure(ForkServer& server, const Program& program, int attempts) {
   Worker worker(server);
   worker.patience = kDoubting;
   Finding finding = repeat(worker, program, attempts);
+  if (finding.reproduced > 0) finding.listing = listing_for(server, program, finding.failure);
   identify(finding, server.hello.versions);
   return finding;
 }
@@ -192,6 +194,8 @@ Finding triage(ForkServer& server, const Candidate& candidate, double seconds) {
     // So many runs also give a fluke of timing its chance.
     if (again.reproduced == kAttempts) finding = std::move(again);
   }
+  if (finding.reproduced > 0)
+    finding.listing = listing_for(server, finding.program, finding.failure);
   finding.found_after = candidate.found_after;
   finding.triage_seconds = clock.seconds();
   finding.index = candidate.index;

@@ -4,6 +4,7 @@
 
 #include "core/support/format.hpp"
 #include "core/support/strings.hpp"
+#include "supervisor/listing/markdown.hpp"
 #include "supervisor/processes/installation.hpp"
 #include "supervisor/report/json.hpp"
 #include "supervisor/report/store.hpp"
@@ -11,23 +12,6 @@
 
 namespace tensorsan {
 namespace {
-
-std::string markdown_text(std::string_view words) {
-  std::string safe;
-  for (const char letter : printable(words)) {
-    // An entity, unlike a backslash, also keeps a name or an address from becoming a link.
-    const bool is_plain = uint8_t(letter) > 127 || std::isalnum(uint8_t(letter)) != 0 ||
-                          contains(std::string_view(" ,;()'=/-"), letter);
-    safe += is_plain ? std::string(1, letter) : text("&#{};", int(letter));
-  }
-  return safe;
-}
-
-std::string code_block(const std::string& content) {
-  std::string fence = "```";
-  while (content.find(fence) != std::string::npos) fence += '`';
-  return text("{0}\n{1}\n{0}\n", fence, content);
-}
 
 std::string uri_of(std::string_view path) {
   std::string uri = path.starts_with('/') ? "file://" : "";
@@ -142,7 +126,7 @@ std::string markdown_of(const Summary& summary) {
                  finding->reproduced, finding->attempts);
   }
   for (const Finding* finding : findings) {
-    if (finding->is_new()) page += "\n" + code_block(terminal::story_text(*finding));
+    if (finding->is_new()) page += "\n" + code_block("", terminal::story_text(*finding)) + "\n";
   }
   if (!summary.notes.empty()) page += "\n";
   for (const auto& [topic, sentence] : summary.notes) {

@@ -13,6 +13,8 @@ namespace {
 
 constexpr const char* kBodyCapsule = "tensorsan.body";
 
+Interceptor call_interceptor = nullptr;
+
 [[noreturn]] void throw_pending() {
   const points::Suspended ours;
   PyObject* type = nullptr;
@@ -87,6 +89,7 @@ Ref Ref::call_with(std::span<const Ref> arguments) const {
   for (size_t i = 0; i < arguments.size(); ++i) {
     PyTuple_SetItem(tuple.get(), i, Ref(arguments[i]).release());
   }
+  if (call_interceptor != nullptr) return call_interceptor(*this, tuple);
   return own(PyObject_Call(object_, tuple.get(), nullptr));
 }
 
@@ -145,6 +148,8 @@ Ref function(Body body) {
       }));
   return Ref::own(PyCMethod_New(&definition, capsule.get(), nullptr, nullptr));
 }
+
+void intercept_calls(Interceptor interceptor) { call_interceptor = interceptor; }
 
 Ref support(std::string_view name) {
   static PyObject* const module = Ref::own(PyImport_ImportModule("tensorsan._support")).release();

@@ -81,6 +81,10 @@ Ref Ref::operator()(const Arguments&... arguments) const {
 using Body = std::function<Ref(const std::vector<Ref>&)>;
 Ref function(Body body);
 
+// While one is set, it makes every call of a Ref. `arguments` is a tuple.
+using Interceptor = Ref (*)(const Ref& callable, const Ref& arguments);
+void intercept_calls(Interceptor interceptor);
+
 // A name from tensorsan/_support.py.
 Ref support(std::string_view name);
 

@@ -10,6 +10,7 @@
 #include "worker/memory/pools.hpp"
 #include "worker/oracles/oracle.hpp"
 #include "worker/oracles/results.hpp"
+#include "worker/transcript/transcript.hpp"
 
 namespace tensorsan {
 namespace {
@@ -65,7 +66,7 @@ void Execution::audit(StepContext& context) {
     } else {
       const Handle& victim = *handles_.at(objection->handle);
       const Blame blame = blame_for(context, victim, objection->violation);
-      Failure* failure = fail(objection->violation, blame, context.index, victim.provenance.origin);
+      Failure* failure = fail(objection->violation, blame, context.index, objection->handle);
       failure->places.push_back(Place::held_by(objection->handle));
     }
     return;
@@ -76,8 +77,9 @@ void Execution::fail(Failure failure) {
   if (!failure_) failure_ = std::move(failure);
 }
 
-Failure* Execution::fail(const Violation& violation, const Blame& blame, int step, int origin) {
+Failure* Execution::fail(const Violation& violation, const Blame& blame, int step, int victim) {
   if (failure_) return nullptr;
+  transcript::note_violation(violation, step, victim);
   if (severity_of(violation.kind, violation.check) == Severity::corrupting) {
     state_.outcome.must_restart = true;
   }
@@ -85,8 +87,8 @@ Failure* Execution::fail(const Violation& violation, const Blame& blame, int ste
   const heap::History* history = heap::history_of(violation.address);
   if (history != nullptr) {
     failure_->places.push_back({Role::made, history->made.step, history->made.stack.frames()});
-  } else if (origin >= 0) {
-    failure_->places.push_back({Role::made, origin});
+  } else if (victim != kNoHandle) {
+    failure_->places.push_back({Role::made, handles_.at(victim)->provenance.origin});
   }
   if (history != nullptr && history->is_freed) {
     failure_->places.push_back({Role::freed, history->freed.step, history->freed.stack.frames()});
@@ -109,6 +111,7 @@ void Execution::run_in_order() {
 
 bool Execution::run_body(int callback, const py::Ref& argument) {
   if (++body_runs_[callback] > kMostBodyRuns) return false;
+  const auto in_transcript = transcript::Scope::body(callback, argument);
   for (size_t i = 0; i < program_.steps.size(); ++i) {
     if (program_.steps[i].body_of != callback) continue;
     run_step(int(i), argument);
@@ -140,7 +143,9 @@ void Execution::run_step(int index, const py::Ref& argument, ThreadScheduler* sc
     if (has_raised_ && !step.operands.empty() && context.operand().provenance.in_graph) {
       context.blame.add_trait("after-raise");
     }
+    const auto in_transcript = transcript::Scope::step(index);
     run_handler(context);
+    if (!context.result) transcript::note_result_dropped();
     const bool again = sweeps && context.position.has_failed;
     if (context.result && failure_) failed_results_.push_back(std::move(context.result));
     if (context.result && !again) {

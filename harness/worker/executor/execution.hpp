@@ -52,7 +52,8 @@ class Execution {
   // Asks the oracles about the state that `context`'s step has left.
   void audit(StepContext& context);
   // Only a program's first failure is kept. Returns it if this is the one, for places to be added.
-  Failure* fail(const Violation& violation, const Blame& blame, int step, int origin = -1);
+  // `victim` is the live handle that was harmed.
+  Failure* fail(const Violation& violation, const Blame& blame, int step, int victim = kNoHandle);
   // For a step that has an oracle of its own.
   void fail(Failure failure);
 

@@ -8,6 +8,7 @@
 #include "worker/memory/heap.hpp"
 #include "worker/memory/sanitizer.hpp"
 #include "worker/oracles/leak_meter.hpp"
+#include "worker/transcript/transcript.hpp"
 
 namespace tensorsan {
 namespace {
@@ -77,6 +78,7 @@ class Runner {
     // Dropping objects that are known to be corrupt would only hide the cause behind a crash.
     if (state_.outcome.must_restart && execution.failure()) report_and_stop(execution);
     execution.tear_down();
+    transcript::stop_recording();
     state_.outcome.failure = execution.failure();
     if (keeps_blame_) blame_ = execution.blame_of_all_steps();
   }
@@ -125,7 +127,9 @@ class Runner {
     keeps_blame_ = true;
     run_once(std::nullopt, measuring_leaks);
     state_.outcome.must_restart = true;
-    state_.outcome.failure = describe(*drift);
+    const Violation violation = describe(*drift);
+    transcript::note_violation(violation, -1);
+    state_.outcome.failure = {violation.kind, blame_.signature(violation.check), violation.title};
     if (origin)
       state_.outcome.failure->places = {{Role::made, origin->step, origin->stack.frames()}};
   }
@@ -142,19 +146,24 @@ class Runner {
     return heap::first_survivor(first, end);
   }
 
-  Failure describe(const Drift& drift) const {
+  Violation describe(const Drift& drift) const {
     if (drift.counter == 0) {
       const bool in_bytes = sanitizer::active() == Sanitizer::none;
-      return {Kind::leak, blame_.signature("heap-grows"),
-              text("each run of these steps leaks {} {}", drift.per_run,
-                   in_bytes ? "bytes" : "heap block(s)")};
+      return Violation{Kind::leak, "heap-grows",
+                       text("each run of these steps leaks {} {}", drift.per_run,
+                            in_bytes ? "bytes" : "heap block(s)")}
+          .shown_by("expect('bytes leaked by each run', bytes_leaked_by(steps), 0)");
     }
     const py::Ref& object = state_.long_lived[drift.counter - 1];
-    const std::string name = object.has("__name__") ? object.attribute("__name__").string()
-                                                    : "the argument " + object.string();
-    return {Kind::refcount, blame_.signature("references-drift"),
-            text("each run of these steps {} {} reference(s) to {}",
-                 drift.per_run > 0 ? "leaks" : "loses", std::abs(drift.per_run), name)};
+    const bool is_named = object.has("__name__");
+    const py::Ref spelling = is_named ? object.attribute("__name__") : py::wrap(object.string());
+    const std::string name = (is_named ? "" : "the argument ") + spelling.string();
+    return Violation{Kind::refcount, "references-drift",
+                     text("each run of these steps {} {} reference(s) to {}",
+                          drift.per_run > 0 ? "leaks" : "loses", std::abs(drift.per_run), name)}
+        .shown_by(
+            text("expect('references gained by each run', references_gained_by(steps, {}), 0)",
+                 py::Ref::own(PyObject_Repr(spelling.get())).string()));
   }
 
   WorkerState& state_;

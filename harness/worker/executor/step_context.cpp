@@ -6,6 +6,7 @@
 #include "worker/executor/hooks/hooks.hpp"
 #include "worker/memory/heap.hpp"
 #include "worker/oracles/results.hpp"
+#include "worker/transcript/transcript.hpp"
 
 namespace tensorsan {
 
@@ -73,6 +74,7 @@ Handle& StepContext::make(Held held, Runtime* runtime, Provenance provenance) {
   result->provenance = std::move(provenance);
   if (result->provenance.origin < 0) result->provenance.origin = index;
   if (result->held == nullptr) throw Skip{"the runtime returned None"};
+  transcript::note_result(*result->held, runtime, result->sort);
   if (const auto address = uintptr_t(result->held->python()); address != 0) {
     result->object_memory.emplace(Span{address, address + 1});
   }

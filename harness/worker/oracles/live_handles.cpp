@@ -2,6 +2,7 @@
 
 #include "core/support/format.hpp"
 #include "worker/oracles/results.hpp"
+#include "worker/transcript/assertions.hpp"
 
 namespace tensorsan {
 namespace {
@@ -15,7 +16,8 @@ void inspect(const AfterStep& now, Handle& handle) {
   if (handle.object_memory && handle.object_memory->condition() == Condition::freed) {
     throw Violation{Kind::refcount, "object-freed",
                     "a Python object was freed while a reference to it was still held",
-                    handle.object_memory->span().begin};
+                    handle.object_memory->span().begin}
+        .shown_by(assertion::kValuesUnchanged);
   }
   handle.held->verify();
   if (!handle.shadow) return;
@@ -28,22 +30,25 @@ void inspect(const AfterStep& now, Handle& handle) {
   if (may_free_memory(now)) {
     throw Violation{Kind::use_after_free, "dangling-view",
                     text("a live {} points at memory that was freed or reused", label_of(handle)),
-                    *changed};
+                    *changed}
+        .shown_by(assertion::kValuesUnchanged);
   }
   throw Violation{
       Kind::wrong_value, "stray-write",
       text("the values of a live {} changed, though no step wrote to them", label_of(handle)),
-      *changed};
+      *changed}
+      .shown_by(assertion::kValuesUnchanged);
 }
 
-std::string title_of(const Violation& violation, const Step& step, int handle) {
+void put_in_context(Violation& violation, const Step& step, int handle) {
+  violation.title = text("after `{}`, {}", step.name(), violation.title);
   // A capsule that was renamed is no longer watched, so this one was not.
   if (step.is(Op::import_capsule) && handle == step.operands[0] &&
       violation.check == "struct-freed") {
-    return "from_dlpack released the tensor but did not rename the capsule, so it is released "
-           "twice";
+    violation.title =
+        "from_dlpack released the tensor but did not rename the capsule, so it is released twice";
+    violation.assertion = assertion::kCapsuleRenamed;
   }
-  return text("after `{}`, {}", step.name(), violation.title);
 }
 
 }  // namespace
@@ -53,7 +58,7 @@ std::optional<Objection> LiveHandles::after_step(const AfterStep& now) const {
     try {
       inspect(now, *handle);
     } catch (Violation& violation) {
-      violation.title = title_of(violation, now.step, id);
+      put_in_context(violation, now.step, id);
       return Objection{std::move(violation), id};
     }
   }

@@ -48,7 +48,8 @@ class EverythingReleased : public Oracle {
     if (!keeps_export && end.uncollected_arrays == 0) return std::nullopt;
     return Violation{Kind::leak, "deleter-never-called",
                      keeps_export ? "a DLPack deleter was never called, though every holder is gone"
-                                  : "an array is never collected, though every holder is gone"};
+                                  : "an array is never collected, though every holder is gone"}
+        .shown_by("expect('exports that were never deleted', undeleted_exports(), 0)");
   }
 };
 
@@ -60,7 +61,8 @@ class CallbackReferencesBalanced : public Oracle {
     if (change == 0) return std::nullopt;
     return Violation{Kind::refcount, "hook-refcount",
                      text("a callback that was handed to a library {} {} reference(s)",
-                          change < 0 ? "lost" : "kept", std::abs(change))};
+                          change < 0 ? "lost" : "kept", std::abs(change))}
+        .shown_by("sweep()\nexpect('references that a callback gained', take_imbalance(), 0)");
   }
 };
 

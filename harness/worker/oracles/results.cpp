@@ -3,12 +3,16 @@
 #include "core/messages/violation.hpp"
 #include "core/program/printer.hpp"
 #include "core/support/format.hpp"
+#include "worker/transcript/assertions.hpp"
+#include "worker/transcript/transcript.hpp"
 
 namespace tensorsan {
 namespace {
 
-[[noreturn]] void wrong(std::string_view check, const Step& step, const std::string& what) {
-  throw Violation{Kind::wrong_value, check, text("after `{}`, {}", step.name(), what)};
+[[noreturn]] void wrong(std::string_view check, const Step& step, const std::string& what,
+                        std::string_view assertion = assertion::kExpectedValues) {
+  throw Violation{Kind::wrong_value, check, text("after `{}`, {}", step.name(), what)}.shown_by(
+      assertion);
 }
 
 }  // namespace
@@ -20,19 +24,21 @@ std::string label_of(const Handle& handle) {
 void require_live(const Shadow& shadow, const std::string& who) {
   const uintptr_t address = shadow.view().span().begin;
   if (shadow.condition() == Condition::freed) {
-    throw Violation{Kind::use_after_free, "dangling-view", who + " points at freed memory",
-                    address};
+    throw Violation{Kind::use_after_free, "dangling-view", who + " points at freed memory", address}
+        .shown_by(assertion::kValuesUnchanged);
   }
   if (shadow.condition() == Condition::out_of_bounds) {
     throw Violation{Kind::out_of_bounds, "past-buffer", who + " reaches past the end of its buffer",
-                    address};
+                    address}
+        .shown_by(assertion::kValuesUnchanged);
   }
 }
 
 void start_shadow(Handle& handle, const TensorView& view) {
   if (!view.is_plausible()) {
     throw Violation{Kind::out_of_bounds, "past-buffer",
-                    "a new " + label_of(handle) + " has an impossible shape or strides"};
+                    "a new " + label_of(handle) + " has an impossible shape or strides"}
+        .shown_by(assertion::kValuesUnchanged);
   }
   if (handle.shadow.emplace(view).condition() == Condition::live) return;
   const Shadow broken = *std::exchange(handle.shadow, std::nullopt);
@@ -40,6 +46,7 @@ void start_shadow(Handle& handle, const TensorView& view) {
 }
 
 void expect_contents(Handle& handle, const Contents& expected, const Step& step) {
+  transcript::note_expected(expected, handle.held.get());
   const TensorView* view = handle.view();
   if (view == nullptr) {
     if (expected.dtype != nullptr) handle.last_values = expected;
@@ -47,11 +54,13 @@ void expect_contents(Handle& handle, const Contents& expected, const Step& step)
   }
   if (expected.dtype != nullptr && view->dtype != expected.dtype) {
     wrong("wrong-dtype", step,
-          text("the type is {}, not {}", view->dtype->name, expected.dtype->name));
+          text("the type is {}, not {}", view->dtype->name, expected.dtype->name),
+          assertion::has_dtype(*expected.dtype));
   }
   if (view->shape != expected.shape) {
     wrong("wrong-shape", step,
-          text("the shape is {}, not {}", to_text(view->shape), to_text(expected.shape)));
+          text("the shape is {}, not {}", to_text(view->shape), to_text(expected.shape)),
+          assertion::has_shape(expected.shape));
   }
   if (const auto what = difference(read_contents(*view).values, expected.values)) {
     wrong("wrong-values", step, *what);
@@ -74,12 +83,14 @@ void check_refusal(const Refusal& refusal, const Step& step, const TensorView* o
   // Arbitrary bytes need not be valid text, and NumPy says so with a SystemError.
   if (refusal.type == "SystemError" && (operand == nullptr || operand->dtype->is_number())) {
     throw Violation{Kind::protocol, "broken-exception",
-                    text("`{}` broke Python's error protocol: {}", step.name(), refusal.message)};
+                    text("`{}` broke Python's error protocol: {}", step.name(), refusal.message)}
+        .shown_by("expect('it raised SystemError', isinstance(error, SystemError), False)");
   }
   if (must_work) {
     throw Violation{Kind::protocol, "refused-plain",
                     text("`{}` of an ordinary float32 tensor was refused: {}: {}", step.name(),
-                         refusal.type, refusal.message)};
+                         refusal.type, refusal.message)}
+        .shown_by("expect('the exception', repr(error), None)");
   }
 }
 

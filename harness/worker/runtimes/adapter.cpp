@@ -4,6 +4,7 @@
 #include "core/support/format.hpp"
 #include "worker/protocols/protocol.hpp"
 #include "worker/runtimes/runtimes.hpp"
+#include "worker/transcript/transcript.hpp"
 
 namespace tensorsan {
 namespace {
@@ -117,6 +118,7 @@ class AdapterRuntime : public Runtime {
 
     std::optional<TensorView> describe() override {
       const py::Gil gil;
+      const auto in_transcript = transcript::native("inspect", this);
       const RuntimeInfo& info = runtime_.info;
       if (info.can("describe")) return view_of(runtime_.call("describe", object_));
       for (const Protocol* protocol : all_protocols()) {

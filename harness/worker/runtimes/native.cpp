@@ -1,5 +1,6 @@
 #include "worker/protocols/protocol.hpp"
 #include "worker/runtimes/runtimes.hpp"
+#include "worker/transcript/producers.hpp"
 
 namespace tensorsan {
 namespace {
@@ -11,7 +12,7 @@ class NativeObject : public Object {
   std::optional<TensorView> describe() override { return tensor.view; }
 
   py::Ref exporter(std::string_view offer) override {
-    return find_protocol(offer)->produce(tensor);
+    return transcript::note_producer(find_protocol(offer)->produce(tensor), *this, tensor.view);
   }
 
   void verify() const override { tensor.storage->verify(); }
@@ -52,9 +53,13 @@ class NativeRuntime : public Runtime {
   }
 
   Held create(const Step& step, std::string_view bytes) override {
-    return hold(NativeTensor::from_bytes(bytes, step.dtype(), step.shape,
-                                         Guard(step.number("guard")), step.number("offset"),
-                                         step.is_on("readonly")));
+    const auto tensor =
+        NativeTensor::from_bytes(bytes, step.dtype(), step.shape, Guard(step.number("guard")),
+                                 step.number("offset"), step.is_on("readonly"));
+    if (transcript::is_recording()) {
+      transcript::native("create", tensor.view, read_contents(tensor.view));
+    }
+    return hold(tensor);
   }
 
   Held receive(const Route& route, const py::Ref& source, const Step& step) override {
@@ -62,13 +67,20 @@ class NativeRuntime : public Runtime {
   }
 
   Held apply(Object* subject, const Request& request) override {
-    NativeTensor tensor = static_cast<NativeObject*>(subject)->tensor;
+    const NativeTensor& source = static_cast<NativeObject*>(subject)->tensor;
+    const auto copy_as = [&](const Shape& shape) {
+      transcript::native("copy", subject, shape);
+      return hold(NativeTensor::copy_of(source.view, shape));
+    };
+    NativeTensor tensor = source;
     const auto& arguments = request.arguments;
     if (request.op == Op::write) {
+      const auto in_transcript =
+          transcript::native("write", subject, tensor.view, arguments[0], arguments[1]);
       write(tensor.view, std::get<int64_t>(arguments[0]) != 0, std::get<int64_t>(arguments[1]));
       return nullptr;
     }
-    if (request.op == Op::copy) return hold(NativeTensor::copy_of(tensor.view, tensor.view.shape));
+    if (request.op == Op::copy) return copy_as(tensor.view.shape);
     if (request.op == Op::craft) {
       tensor.quirks.push_back(std::get<std::string_view>(arguments[0]));
     } else if (const ViewPlan& plan = *request.plan; plan.shape == plan.elements.shape) {
@@ -77,12 +89,14 @@ class NativeRuntime : public Runtime {
       tensor.view.strides = TensorView::compact(0, *tensor.view.dtype, plan.shape).strides;
       tensor.view.shape = plan.shape;
     } else {
-      return hold(NativeTensor::copy_of(tensor.view, plan.shape));
+      return copy_as(plan.shape);
     }
+    transcript::native("view", subject, source.view, tensor.view);
     return hold(tensor);
   }
 
   std::vector<Number> read(Object& tensor) override {
+    const auto in_transcript = transcript::native("read", &tensor);
     return read_contents(*tensor.describe()).values;
   }
 };

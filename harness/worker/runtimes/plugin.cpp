@@ -5,6 +5,7 @@
 #include "core/support/format.hpp"
 #include "worker/protocols/dlpack/producer.hpp"
 #include "worker/runtimes/runtimes.hpp"
+#include "worker/transcript/transcript.hpp"
 
 namespace tensorsan {
 namespace {
@@ -27,14 +28,16 @@ class PluginTensor : public Object {
   }
 
   std::optional<TensorView> describe() override {
+    const auto in_transcript = transcript::native("inspect", this);
     if (!view_) view_ = locate_by_exports([&] { return make_export(); });
     return view_;
   }
 
   py::Ref exporter(std::string_view) override {
+    auto call = transcript::Scope::call(library_.name, "to_dlpack", this);
     // Exported now, where the library's switch points count; Python callables have none.
     py::Ref capsule = make_capsule(make_export());
-    return py::support("VersionedExporter")(capsule);
+    return call.gives(py::support("VersionedExporter")(capsule));
   }
 
   void* const tensor;
@@ -64,15 +67,19 @@ class PluginRuntime : public Runtime {
   Held create(const Step& step, std::string_view bytes) override {
     const auto view = TensorView::compact(uintptr_t(bytes.data()), step.dtype(), step.shape);
     const ImportedTensor values(export_view(view, nullptr, {}));
-    return hold(call_or_refuse(library_.create, &values.managed.tensor()));
+    auto call = transcript::Scope::call(
+        info.name, "create", view, transcript::is_recording() ? read_contents(view) : Contents());
+    return call.gives(hold(call_or_refuse(library_.create, &values.managed.tensor())));
   }
 
   Held receive(const Route&, const py::Ref& source, const Step& step) override {
     const Copy copy = step.is(Op::share) ? step.get<Copy>() : Copy::unspecified;
+    auto call = transcript::Scope::call(info.name, "from_dlpack", source);
     const py::Ref capsule = py::support("export")(source, "current", py::tristate(copy));
     const auto offered = peek_capsule(capsule.get());
     if (!offered || !offered->is_versioned) throw Refusal{"BufferError", "not a versioned export"};
-    return hold(call_or_refuse(library_.from_dlpack, &take_capsule(capsule).versioned()));
+    return call.gives(
+        hold(call_or_refuse(library_.from_dlpack, &take_capsule(capsule).versioned())));
   }
 
   Held apply(Object*, const Request& request) override {
@@ -82,6 +89,7 @@ class PluginRuntime : public Runtime {
   std::vector<Number> read(Object& tensor) override {
     const auto view = tensor.describe();
     if (!view) throw Refusal{"BufferError", "its size is unknown"};
+    const auto call = transcript::Scope::call(info.name, "read", &tensor);
     std::string bytes(view->count() * view->dtype->size, '\0');
     const py::WithoutGil unlocked;
     if (library_.read(static_cast<PluginTensor&>(tensor).tensor, bytes.data(), bytes.size()) != 0) {

@@ -29,6 +29,7 @@
 #include "worker/protocols/protocol.hpp"
 #include "worker/runtimes/julia/runtime.hpp"
 #include "worker/runtimes/runtimes.hpp"
+#include "worker/transcript/transcript.hpp"
 
 namespace tensorsan {
 namespace {
@@ -119,6 +120,11 @@ void run_batch(const Job& job) {
   }
 }
 
+std::string render(const std::string& request, const py::Ref& loader) {
+  const py::Ref module = py::Ref::own(PyImport_ImportModule("tensorsan.export.render"));
+  return module.attribute("render")(py::bytes(request), loader.attribute("adapters")).string();
+}
+
 [[noreturn]] void work(std::vector<Descriptor> given, const py::Ref& loader) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   state.supervisor = Channel(std::move(given.at(0)));
@@ -133,11 +139,16 @@ void run_batch(const Job& job) {
       const Job job = decode_job(*line);
       state.progress->step_log.start(0);
       if (!job.fuzz_target.empty()) fuzz_for_supervisor(state, job);
-      if (job.program.empty()) {
+      if (!job.rendering_request.empty()) {
+        state.outcome.rendering = render(job.rendering_request, loader);
+      } else if (job.program.empty()) {
         run_batch(job);
       } else {
         const Program program = parse_program(job.program);
         state.progress->step_log.start(program.steps.size());
+        if (!job.transcript.empty()) {
+          transcript::start(job.transcript, program, loader.attribute("adapters"));
+        }
         run_program(state, program, {}, job.with_history);
       }
       const Collector* collector = state.collector();

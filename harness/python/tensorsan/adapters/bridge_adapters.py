@@ -1,4 +1,4 @@
-"""Adapters for the two C++ runtimes in harness/bridges, which are compiled for each environment."""
+"""Adapters for the two C++ runtimes of worker/runtimes/bridges, compiled for each environment."""
 
 from collections.abc import Callable
 from importlib import import_module
@@ -34,6 +34,11 @@ class LibtorchAdapter(Adapter):
         self.dtypes = [name for name in torch_adapter.DTYPES if not name.startswith("q")]
         for method in _LIBTORCH_METHODS.split():
             setattr(self, method, getattr(bridge.Tensor, method))
+
+    def for_scripts(self) -> Adapter:
+        from tensorsan.adapters.libtorch_in_python import LibtorchInPython
+
+        return LibtorchInPython()
 
     def _type_of(self, dtype: str) -> Any:
         return self._torch.DTYPES[dtype]
@@ -82,6 +87,11 @@ class Pybind11Adapter(Adapter):
         self._bridge = bridge
         self.version = bridge.pybind11_version
         self.offers = ("buffer", "ndarray") if has_numpy else ("buffer",)
+
+    def for_scripts(self) -> Adapter:
+        from tensorsan.adapters.pybind11_in_python import Pybind11InPython
+
+        return Pybind11InPython()
 
     def expose(self, holder: Any, offer: str) -> Any:
         return holder.to_array() if offer == "ndarray" else holder

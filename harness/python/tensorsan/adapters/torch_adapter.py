@@ -3,9 +3,9 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-import torch.utils.dlpack
 
 from tensorsan import COMMON_DTYPES, Layout, ModuleAdapter, Shape
+from tensorsan.adapter import has_few_numbers, nested_numbers
 from tensorsan.adapters.torch_autograd import Autograd
 
 _SPECIAL = (
@@ -53,12 +53,13 @@ class TorchAdapter(ModuleAdapter, Autograd):
         super().__init__(torch)
         self.dtypes = list(DTYPES)
         torch.set_num_threads(1)
-        self._prepare_autograd()
 
     def abilities(self) -> list[str]:
         return [name for name in super(ModuleAdapter, self).abilities() if name not in self._lacks]
 
     def create(self, dtype: str, shape: Shape, data: bytes) -> Any:
+        if has_few_numbers(dtype, data):
+            return torch.tensor(nested_numbers(dtype, shape, data), dtype=DTYPES[dtype])
         if dtype.startswith("q"):
             tensor = torch.quantize_per_tensor(torch.zeros(shape), 1.0, 0, DTYPES[dtype])
         else:
@@ -66,11 +67,6 @@ class TorchAdapter(ModuleAdapter, Autograd):
         if data:
             ctypes.memmove(tensor.data_ptr(), data, len(data))
         return tensor
-
-    def from_dlpack(self, source: Any, copy: bool | None) -> Any:
-        if copy is None:
-            return torch.utils.dlpack.from_dlpack(source)
-        return torch.utils.dlpack.from_dlpack(source, copy=copy)
 
     def from_bytes(self, source: Any, dtype: str, offset: int) -> Any:
         kind = _plain_dtype(dtype)
@@ -82,6 +78,9 @@ class TorchAdapter(ModuleAdapter, Autograd):
 
     def from_tensor(self, source: Any) -> Any:
         return source
+
+    def read(self, array: Any) -> Any:
+        return array.tolist()
 
     def flip(self, array: Any, axis: int) -> Any:
         return array.flip(axis)

@@ -1,6 +1,7 @@
 """The autograd operations of the PyTorch adapter."""
 
 import contextlib
+import functools
 import importlib
 from collections.abc import Callable
 from typing import Any
@@ -9,7 +10,10 @@ import torch
 
 from tensorsan._support import hand_over
 
-Callback = Callable[..., None]
+Callback = Callable[..., Any]  # It returns None.
+_HAS_DEVICE_THREAD = hasattr(torch._C, "_acc")
+
+_has_entered_scope = False
 
 
 class _RunsCallback(torch.autograd.Function):
@@ -43,18 +47,10 @@ class _OnDeviceThread(torch.autograd.Function):
 
 
 def _saved_hooks(callback: Callback, kind: str) -> tuple[Callback, Callback]:
-    def pack(tensor: Any) -> Any:
-        if kind == "pack":
-            callback(tensor)
-        # Keeping the tensor itself would make a cycle that PyTorch documents as a leak.
-        return tensor.detach()
-
-    def unpack(packed: Any) -> Any:
-        if kind == "unpack":
-            callback(packed)
-        return packed
-
-    return hand_over(pack), hand_over(unpack)
+    # Packing the tensor itself would make a cycle that PyTorch documents as a leak.
+    if kind == "pack":
+        return hand_over(lambda x: callback(x) or x.detach()), hand_over(lambda x: x)
+    return hand_over(lambda x: x.detach()), hand_over(lambda x: callback(x) or x)
 
 
 def _saved_slots(tensor: Any, prefix: str) -> list[str]:
@@ -70,15 +66,53 @@ def _run_backward(output: Any, gradient: Any, retain: bool) -> None:
     )
 
 
-class Autograd:
-    _lacks: tuple[str, ...] = ("vjp",)
-    _scopes_entered = False
+@functools.cache
+def _register_fake_device() -> None:
+    torch.utils.backend_registration._setup_privateuseone_for_python_backend("fake")
 
-    def _prepare_autograd(self) -> None:
-        if hasattr(torch._C, "_acc"):
-            torch.utils.backend_registration._setup_privateuseone_for_python_backend("fake")
-        else:
-            self._lacks += ("on_device_thread",)
+
+def _run_on_device_thread(work: Callable[[], None]) -> None:
+    """Autograd has a thread for each device, even for one that is only pretended."""
+    _register_fake_device()
+    output = _OnDeviceThread.apply(torch.zeros(1, requires_grad=True), work)
+    _run_backward(output, torch._C._acc.create_empty_tensor((1,), torch.float32), False)
+
+
+def _enter(scope: Any) -> None:
+    global _has_entered_scope
+    _has_entered_scope = True
+    scope.__enter__()
+
+
+def _leave_all_scopes() -> None:
+    """Backward restores the stack of scopes, so only PyTorch knows how many are open."""
+    global _has_entered_scope
+    with contextlib.suppress(RuntimeError):
+        while _has_entered_scope:
+            torch._C._autograd._pop_saved_tensors_default_hooks()
+    _has_entered_scope = False
+
+
+def _first_saved(tensor: Any) -> Any:
+    slot = getattr(tensor.grad_fn, _saved_slots(tensor, "_raw_saved_")[0])
+    return slot[0] if isinstance(slot, tuple) else slot
+
+
+def _read_saved(tensor: Any) -> None:
+    """Reads every attribute of what the tensor's node has saved."""
+    for name in _saved_slots(tensor, "_saved_") + _saved_slots(tensor, "_raw_saved_"):
+        with contextlib.suppress(RuntimeError, ArithmeticError):
+            saved = getattr(tensor.grad_fn, name)
+            for slot in saved if isinstance(saved, tuple) else (saved,):
+                for field in dir(slot) if name.startswith("_raw") else []:
+                    getattr(slot, field)
+
+
+class Autograd:
+    _lacks: tuple[str, ...] = ("vjp",) if _HAS_DEVICE_THREAD else ("vjp", "on_device_thread")
+
+    def prepare_device_thread(self) -> None:
+        _register_fake_device()
 
     def prepare_vjp(self) -> None:
         """Imports what the first call would. Making that call would start threads."""
@@ -88,15 +122,10 @@ class Autograd:
             self._lacks = tuple(name for name in self._lacks if name != "vjp")
 
     def on_device_thread(self, work: Callable[[], None]) -> None:
-        output = _OnDeviceThread.apply(torch.zeros(1, requires_grad=True), work)
-        _run_backward(output, torch._C._acc.create_empty_tensor((1,), torch.float32), False)
+        _run_on_device_thread(work)
 
     def settle(self) -> None:
-        # Backward restores the stack of scopes, so only PyTorch knows how many are open.
-        with contextlib.suppress(RuntimeError):
-            while self._scopes_entered:
-                torch._C._autograd._pop_saved_tensors_default_hooks()
-        self._scopes_entered = False
+        _leave_all_scopes()
 
     def parameter(self, tensor: Any) -> Any:
         return tensor.detach().requires_grad_()
@@ -110,13 +139,11 @@ class Autograd:
         return _RunsCallback.apply(tensor, hand_over(lambda given: callback(given)), during)
 
     def backward(self, tensor: Any, retain: str, device: str) -> None:
-        def work() -> None:
-            _run_backward(tensor, torch.ones_like(tensor), retain == "yes")
-
-        if device == "yes" and "on_device_thread" not in self._lacks:
-            self.on_device_thread(work)
+        keeps = retain == "yes"
+        if device == "yes" and _HAS_DEVICE_THREAD:
+            _run_on_device_thread(lambda: _run_backward(tensor, torch.ones_like(tensor), keeps))
         else:
-            work()
+            _run_backward(tensor, torch.ones_like(tensor), keeps)
 
     def gradient(self, tensor: Any) -> Any:
         return tensor.grad
@@ -131,27 +158,19 @@ class Autograd:
         if kind == "node":
             hook = hand_over(lambda _, outputs: callback(outputs[0]))
             return tensor.grad_fn.register_hook(hook).remove
-        slot = getattr(tensor.grad_fn, _saved_slots(tensor, "_raw_saved_")[0])
-        (slot[0] if isinstance(slot, tuple) else slot).register_hooks(*_saved_hooks(callback, kind))
+        _first_saved(tensor).register_hooks(*_saved_hooks(callback, kind))
         return lambda: None
 
     def scope(self, callback: Callback, kind: str) -> Any:
         scope = torch.autograd.graph.saved_tensors_hooks(*_saved_hooks(callback, kind))
-        self._scopes_entered = True
-        scope.__enter__()
+        _enter(scope)
         return lambda: scope.__exit__(None, None, None)
 
     def unhook(self, undo: Callable[[], None]) -> None:
         undo()
 
     def inspect(self, tensor: Any) -> None:
-        for name in _saved_slots(tensor, "_saved_") + _saved_slots(tensor, "_raw_saved_"):
-            with contextlib.suppress(RuntimeError, ArithmeticError):
-                saved = getattr(tensor.grad_fn, name)
-                for slot in saved if isinstance(saved, tuple) else (saved,):
-                    fields = dir(slot) if name.startswith("_raw") else []
-                    for field in fields:
-                        getattr(slot, field)
+        _read_saved(tensor)
 
     def argument(self, given: Any) -> Any:
         return given.detach()

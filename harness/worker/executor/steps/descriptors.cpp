@@ -4,17 +4,23 @@
 #include "worker/oracles/features.hpp"
 #include "worker/oracles/results.hpp"
 #include "worker/protocols/dlpack/producer.hpp"
+#include "worker/transcript/assertions.hpp"
+#include "worker/transcript/transcript.hpp"
 
 namespace tensorsan {
 namespace {
 
-[[noreturn]] void wrong(std::string_view check, const std::string& what) {
-  throw Violation{Kind::wrong_value, check, "after `forge`, " + what};
+constexpr std::string_view kExpectedLastValue = "expect_values(last_value(subject), expected)";
+
+[[noreturn]] void wrong(std::string_view check, const std::string& what,
+                        std::string_view assertion) {
+  throw Violation{Kind::wrong_value, check, "after `forge`, " + what}.shown_by(assertion);
 }
 
 [[noreturn]] void misread(const std::string& what) {
   throw Violation{Kind::protocol, "accepted-unreadable",
-                  text("from_dlpack read {} as an ordinary tensor instead of refusing it", what)};
+                  text("from_dlpack read {} as an ordinary tensor instead of refusing it", what)}
+      .shown_by(assertion::kRefused);
 }
 
 // Later steps can use the result only if the model can hold all its values.
@@ -56,16 +62,18 @@ void check_rare_type(StepContext& context, const RawDescriptor& descriptor) {
   }
 }
 
-void expect_element(uintptr_t address, const TensorView& sent, std::string_view which) {
+void expect_element(uintptr_t address, const TensorView& sent, std::string_view which,
+                    std::string_view assertion) {
   if (Region({address, address + sent.dtype->size}).condition() != Condition::live) {
     throw Violation{Kind::out_of_bounds, "past-buffer",
-                    text("{} lies outside the tensor's memory", which)};
+                    text("{} lies outside the tensor's memory", which)}
+        .shown_by(assertion);
   }
   const auto value_at = [&](uintptr_t element) {
     return decode(*sent.dtype, reinterpret_cast<const void*>(element));
   };
   if (value_at(address) != value_at(last_element(sent))) {
-    wrong("wrong-values", text("{} has the wrong value", which));
+    wrong("wrong-values", text("{} has the wrong value", which), assertion);
   }
 }
 
@@ -91,26 +99,30 @@ void check_outline(StepContext& context, const Forgery& forgery) {
   const auto view = describe_result(context);
   if (!view) return;
   if (view->dtype != sent.dtype) {
-    wrong("wrong-dtype", text("the type is {}, not {}", view->dtype->name, sent.dtype->name));
+    wrong("wrong-dtype", text("the type is {}, not {}", view->dtype->name, sent.dtype->name),
+          assertion::has_dtype(*sent.dtype));
   }
   if (view->shape != sent.shape) {
-    wrong("wrong-shape",
-          text("the shape is {}, not {}", to_text(view->shape), to_text(sent.shape)));
+    wrong("wrong-shape", text("the shape is {}, not {}", to_text(view->shape), to_text(sent.shape)),
+          assertion::has_shape(sent.shape));
   }
   if (sent.count() == 0) return;
+  transcript::note_expected(TensorView::compact(last_element(sent), *sent.dtype, {}));
   const bool shares = forgery.memory().contains({view->address, view->address + 1});
   for (int axis = 0; shares && axis < sent.rank(); ++axis) {
     if (view->address != sent.address ||
         (sent.shape[axis] > 1 && view->strides[axis] != sent.strides[axis])) {
-      wrong("wrong-values", "the result shares the memory but has the wrong offset or strides");
+      wrong("wrong-values", "the result shares the memory but has the wrong offset or strides",
+            kExpectedLastValue);
     }
   }
-  expect_element(last_element(*view), sent, "the last element");
+  expect_element(last_element(*view), sent, "the last element", kExpectedLastValue);
   const Runtime& runtime = *context.result->runtime;
   if (!runtime.info.can("index")) return;
   context.blame_on(runtime, "view");
   if (const auto last = index_last_element(context, *view)) {
-    expect_element(last->address, sent, "the last element, found by its index,");
+    expect_element(last->address, sent, "the last element, found by its index,",
+                   "expect_values(values(last), expected)");
   }
 }
 
@@ -123,11 +135,13 @@ void check_elements(StepContext& context, const TensorView& sent, const Contents
   features::note("forge", made.runtime->info.name, shares, sent.is_compact(), sent.is_aligned());
   if (!shares) {
     if (context.step.get<Copy>() == Copy::no) {
-      throw Violation{Kind::protocol, "copy-ignored", "copy=False made a copy"};
+      throw Violation{Kind::protocol, "copy-ignored", "copy=False made a copy"}.shown_by(
+          assertion::shares_memory(true));
     }
     made.provenance.must_not_write = false;
   } else if (sent.read_only && !made.view()->read_only && !made.runtime->immutable) {
-    throw Violation{Kind::protocol, "read-only-lost", "read-only memory is writable after `forge`"};
+    throw Violation{Kind::protocol, "read-only-lost", "read-only memory is writable after `forge`"}
+        .shown_by(assertion::kReadOnlyOrCopied);
   }
 }
 
@@ -139,7 +153,8 @@ void check_accepted(StepContext& context, const Forgery& forgery,
     if (!flaw.is_fatal) continue;
     throw Violation{
         Kind::protocol, "accepted-invalid",
-        text("from_dlpack accepted an invalid descriptor ({}) instead of refusing it", flaw.trait)};
+        text("from_dlpack accepted an invalid descriptor ({}) instead of refusing it", flaw.trait)}
+        .shown_by(assertion::kRefused);
   }
   if (!descriptor.is_host_memory()) return check_device(context, forgery);
   if (descriptor.dtype() == nullptr) return check_rare_type(context, descriptor);
@@ -191,6 +206,7 @@ void forge(StepContext& context) {
   if (descriptor.dtype() != nullptr && descriptor.device == kDLCPU &&
       !descriptor.is_meaningless() && !descriptor.has_many_elements()) {
     contents = read_contents(sent);
+    transcript::note_expected(*contents);
   }
 
   Step share(Op::share);

@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "worker/executor/steps/steps.hpp"
+#include "worker/transcript/transcript.hpp"
 
 namespace tensorsan {
 namespace {
@@ -83,6 +84,7 @@ void end_interpreter(StepContext& context) {
       py::support("keep_global")(py::Ref::borrow(handle->held->python()));
     globals.clear();
     if (context.step.is_on("threads")) py::support("start_daemon")();
+    transcript::native("exit");
     Py_FinalizeEx();
   });
   drop_each(context, "after-exit", false);

@@ -3,6 +3,7 @@
 #include "core/support/format.hpp"
 #include "worker/executor/steps/steps.hpp"
 #include "worker/oracles/results.hpp"
+#include "worker/transcript/transcript.hpp"
 
 namespace tensorsan {
 namespace {
@@ -46,7 +47,8 @@ void check_tag(StepContext& context, const Handle& handle, int64_t with_weak_ref
   if (lost.empty()) return;
   context.blame = {{context.state.site(*handle.runtime, "collect")}, {}};
   throw Violation{Kind::wrong_value, "state-lost",
-                  text("garbage collection cleared the {} of a tensor that was still alive", lost)};
+                  text("garbage collection cleared the {} of a tensor that was still alive", lost)}
+      .shown_by("expect('what the collector cleared', last, '')");
 }
 
 void collect(StepContext& context) {
@@ -104,6 +106,7 @@ void keep(StepContext& context) {
 
 void recall(StepContext& context) {
   Handle& token = context.operand();
+  if (token.last_values) transcript::note_expected(*token.last_values);
   if (token.runtime == nullptr) throw StepContext::Skip{"its operand did not come from `keep`"};
   context.blame_on(*token.runtime, "keep");
   Held held = context.attempt(
@@ -141,7 +144,9 @@ void finalize(StepContext& context) {
 }
 
 void raise(StepContext& context) {
-  if (context.step.body_of != kNoHandle) context.execution.raise_from_body();
+  if (context.step.body_of == kNoHandle) return;
+  transcript::native("raise");
+  context.execution.raise_from_body();
 }
 
 }  // namespace
@@ -153,6 +158,7 @@ void release(StepContext& context, std::shared_ptr<Handle> handle, DropMode how)
   for (const std::string_view quirk : handle->provenance.quirks) context.blame.add_trait(quirk);
   if (how != DropMode::plain)
     context.blame.add_trait(how == DropMode::raising ? "exception-pending" : "without-gil");
+  const auto in_transcript = transcript::native("release", handle->held, word_of(how));
   const auto let_go = [&] {
     if (handle.use_count() == 1 && handle->sort == Sort::tensor) handle->held->release_natively();
     handle.reset();

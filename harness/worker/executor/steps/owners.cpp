@@ -56,7 +56,10 @@ void check_unchanged(const StepContext& context, const Alias& owner) {
   const bool grew = owner.after && owner.after->count() > owner.before->count();
   throw Violation{grew ? Kind::out_of_bounds : Kind::wrong_value, "refused-but-changed",
                   text("a refused `{}` still changed the tensor{}", context.step.name(),
-                       grew ? ", which now claims more elements than it has memory for" : "")};
+                       grew ? ", which now claims more elements than it has memory for" : "")}
+      .shown_by(
+          "expect('the shape after the refusal', shape(subject), before(shape(subject)))\n"
+          "expect('the address after the refusal', address(subject), before(address(subject)))");
 }
 
 void update_model(StepContext& context, Alias& alias, const Alias& owner) {

@@ -1,6 +1,7 @@
 #include "worker/protocols/dlpack/probe.hpp"
 
 #include "worker/executor/steps/steps.hpp"
+#include "worker/transcript/transcript.hpp"
 
 namespace tensorsan {
 namespace {
@@ -23,6 +24,9 @@ void probe(StepContext& context) {
   Probe asked = {rule, subject, tested};
   ProbeResult result = context.attempt([&] {
     const py::Gil gil;
+    const std::string_view side = exports ? "export" : "import";
+    const auto in_transcript = transcript::native("probe", int64_t{rule}, side, subject.held,
+                                                  std::string_view(tested.info.name));
     return found.run(asked);
   });
   context.state.outcome.probe = std::move(result);

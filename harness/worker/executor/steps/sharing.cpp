@@ -2,6 +2,8 @@
 #include "worker/executor/steps/steps.hpp"
 #include "worker/oracles/results.hpp"
 #include "worker/protocols/dlpack/producer.hpp"
+#include "worker/transcript/assertions.hpp"
+#include "worker/transcript/transcript.hpp"
 
 namespace tensorsan {
 namespace {
@@ -18,8 +20,9 @@ class Capsule : public PythonObject {
   uint64_t flags = 0;
 };
 
-[[noreturn]] void breach(std::string_view check, const std::string& title) {
-  throw Violation{Kind::protocol, check, title};
+[[noreturn]] void breach(std::string_view check, const std::string& title,
+                         std::string_view assertion) {
+  throw Violation{Kind::protocol, check, title}.shown_by(assertion);
 }
 
 // What was sent, and on what terms.
@@ -54,16 +57,16 @@ void check_access(StepContext& context, const Exchange& sent) {
                        "exports its immutable arrays in legacy capsules, which cannot say so");
   } else if (is_lost) {
     if (sent.by_dlpack || runtime.has_read_only) {
-      breach("read-only-lost",
-             text("read-only memory is writable after `{}`", context.step.name()));
+      breach("read-only-lost", text("read-only memory is writable after `{}`", context.step.name()),
+             sent.by_dlpack ? assertion::kReadOnlyOrCopied : assertion::kReadOnly);
     }
     context.state.note("ignores-read-only", runtime,
                        "wraps read-only buffers in writable tensors, as it warns");
   }
   if (sent.versioned && sent.elements->is_compact() && !sent.elements->read_only &&
       made.view()->read_only) {
-    breach("writability-lost",
-           text("writable memory is read-only after `{}`", context.step.name()));
+    breach("writability-lost", text("writable memory is read-only after `{}`", context.step.name()),
+           "expect('the result is writable', is_writable(subject), True)");
   }
 }
 
@@ -80,12 +83,14 @@ bool check_arrival(StepContext& context, const Exchange& sent) {
   }
   if (!sent.elements || made.view() == nullptr || sent.elements->count() == 0) return true;
   if (!check_aliasing(made, *sent.elements, context.step)) {
-    if (sent.copy == Copy::no) breach("copy-ignored", "copy=False made a copy");
+    if (sent.copy == Copy::no)
+      breach("copy-ignored", "copy=False made a copy", assertion::shares_memory(true));
     made.provenance.must_not_write = false;
     return false;
   }
   if (sent.copy == Copy::yes)
-    breach("copy-ignored", "copy=True shares the memory instead of copying it");
+    breach("copy-ignored", "copy=True shares the memory instead of copying it",
+           assertion::shares_memory(false));
   check_access(context, sent);
   return true;
 }
@@ -107,7 +112,8 @@ void check_passed_on(StepContext& context, Runtime& target) {
   const std::string_view quirk = made.provenance.quirks.back();
   const auto accepted = [&] {
     breach("accepted-unreadable",
-           text("from_dlpack read a `{}` tensor as an ordinary one instead of refusing it", quirk));
+           text("from_dlpack read a `{}` tensor as an ordinary one instead of refusing it", quirk),
+           assertion::kRefused);
   };
   if (quirk == "newer-major" || quirk == "foreign-name") accepted();
   const auto view = context.call([&] { return made.held->describe(); });
@@ -160,6 +166,7 @@ void share(StepContext& context) {
   context.must_work = sent.by_dlpack && source.runtime->is_dependable && target.is_dependable &&
                       context.blame.traits.empty() && !source.provenance.in_graph &&
                       sent.elements && sent.elements->dtype->name == "float32";
+  if (sent.contents) transcript::note_expected(*sent.contents);
   Held held = context.attempt([&] {
     const py::Gil gil;
     Held received = target.receive(route, source.held->exporter(route.offer), step);
@@ -191,6 +198,7 @@ void export_capsule(StepContext& context) {
   add_option_traits(context);
   const bool names_device = context.step.is_on("name_device");
   if (names_device) context.blame.add_trait("named-device");
+  if (sent.contents) transcript::note_expected(*sent.contents);
   const auto capsule = context.attempt([&] {
     const py::Gil gil;
     auto made = std::make_shared<Capsule>(request_capsule(
@@ -210,8 +218,11 @@ void export_capsule(StepContext& context) {
   const bool shares = check_arrival(context, sent);
   if (!capsule->is_versioned || !sent.elements || sent.elements->count() == 0) return;
   if (shares == ((capsule->flags & DLPACK_FLAG_BITMASK_IS_COPIED) != 0)) {
-    breach("copied-flag", shares ? "an export says that it is a copy, but shares its memory"
-                                 : "an export is a copy, but its is-copied flag is clear");
+    breach("copied-flag",
+           shares ? "an export says that it is a copy, but shares its memory"
+                  : "an export is a copy, but its is-copied flag is clear",
+           "expect('the is-copied flag', bool(descriptor(subject).flags & 2), "
+           "address(subject) != address(operand))");
   }
 }
 
@@ -230,6 +241,7 @@ void import_capsule(StepContext& context) {
   Provenance provenance =
       provenance_after(context, "dlpack", {}, context.state.site(target, "import", "dlpack"));
 
+  if (sent.contents) transcript::note_expected(*sent.contents);
   bool is_used = false;
   std::optional<Refusal> refusal;
   Held held = context.attempt([&] {
@@ -258,12 +270,14 @@ void import_capsule(StepContext& context) {
   if (was_used) {
     throw Violation{
         Kind::double_free, "consumed-twice",
-        "from_dlpack accepted a capsule that was already used, so the tensor has two owners"};
+        "from_dlpack accepted a capsule that was already used, so the tensor has two owners"}
+        .shown_by(assertion::kRefused);
   }
   context.observe_result();
   if (check_arrival(context, sent) && !is_used && context.result->view() != nullptr) {
     throw Violation{Kind::double_free, "not-renamed",
-                    "from_dlpack did not rename the capsule, so the tensor is released twice"};
+                    "from_dlpack did not rename the capsule, so the tensor is released twice"}
+        .shown_by(assertion::kCapsuleRenamed);
   }
 }
 

@@ -4,6 +4,8 @@
 #include "core/support/format.hpp"
 #include "worker/executor/steps/steps.hpp"
 #include "worker/oracles/results.hpp"
+#include "worker/transcript/assertions.hpp"
+#include "worker/transcript/transcript.hpp"
 
 namespace tensorsan {
 namespace {
@@ -18,6 +20,7 @@ void create(StepContext& context) {
   const std::string bytes = pattern_bytes(dtype, element_count(step.shape), step.number("fill"));
   const auto values = TensorView::compact(uintptr_t(bytes.data()), dtype, step.shape);
   context.must_work = runtime.is_dependable && values.rank() == 1 && dtype.name == "float32";
+  if (dtype.encoding != Encoding::pointer) transcript::note_expected(values);
   Handle& made =
       context.make(context.attempt([&] { return runtime.create(step, bytes); }), &runtime, {});
   context.observe_result();
@@ -43,6 +46,7 @@ void view(StepContext& context) {
   const TensorView source = context.usable_view();
   const auto plan = plan_view(context.step, source);
   if (!plan) throw StepContext::Skip{"it does not apply to this tensor"};
+  transcript::note_expected(plan->elements);
   Handle& made = derive(context, "view", {Op::view, context.step.name(), plan->arguments, &*plan});
   Contents expected = read_contents(plan->elements);
   expected.shape = plan->shape;
@@ -51,10 +55,13 @@ void view(StepContext& context) {
   if (!check_aliasing(made, plan->elements, context.step)) {
     if (plan->may_copy || !made.runtime->is_dependable) return;
     throw Violation{Kind::wrong_value, "lost-aliasing",
-                    text("`{}` made a copy, not a view", context.step.name())};
+                    text("`{}` made a copy, not a view", context.step.name())}
+        .shown_by(text("expect('the offset of the view', address(subject) - address(operand), {})",
+                       int64_t(plan->elements.address - source.address)));
   }
   if (plan->elements.read_only && !made.view()->read_only && !made.runtime->immutable) {
-    throw Violation{Kind::protocol, "read-only-lost", "a view of a read-only tensor is writable"};
+    throw Violation{Kind::protocol, "read-only-lost", "a view of a read-only tensor is writable"}
+        .shown_by(assertion::kReadOnly);
   }
 }
 
@@ -68,6 +75,7 @@ void craft(StepContext& context) {
 
 void run_kernel(StepContext& context, const Request& request, const Contents& expected) {
   const Span source = context.usable_view().span();
+  transcript::note_expected(expected);
   Handle& made = derive(context, "kernel", request);
   expect_contents(made, expected, context.step);
   if (made.view() == nullptr || made.view()->span().overlaps(source)) return;
@@ -112,10 +120,12 @@ void read(StepContext& context) {
   context.add_traits_of(source);
   if (as_text)
     return context.attempt([&] { runtime.apply(source.held.get(), {Op::read, "show"}); });
+  if (expected) transcript::note_expected(*expected);
   const auto values = context.attempt([&] { return runtime.read(*source.held); });
   if (const auto what = expected ? difference(values, expected->values) : std::nullopt) {
     throw Violation{Kind::wrong_value, "wrong-values",
-                    text("as {} reads its own tensor, {}", runtime.info.name, *what)};
+                    text("as {} reads its own tensor, {}", runtime.info.name, *what)}
+        .shown_by("expect_values(last, expected)");
   }
 }
 
@@ -146,7 +156,8 @@ void write(StepContext& context) {
                           {Op::write, "write", {last_only, int64_t(value.real())}});
   });
   if (view.read_only) {
-    throw Violation{Kind::protocol, "read-only-lost", "a read-only tensor accepted a write"};
+    throw Violation{Kind::protocol, "read-only-lost", "a read-only tensor accepted a write"}
+        .shown_by(assertion::kRefused);
   }
   std::vector<uintptr_t> written = view.addresses();
   std::vector<Number> values = read_contents(view).values;
@@ -158,7 +169,11 @@ void write(StepContext& context) {
     std::ranges::fill(values, kUnknown);
   }
   if (const auto what = difference(values, std::vector(values.size(), value))) {
-    throw Violation{Kind::wrong_value, "wrong-values", "after `write`, " + *what};
+    Contents expected = {view.dtype, view.shape, std::vector(view.count(), kUnknown)};
+    std::ranges::fill(std::span(expected.values).last(values.size()), value);
+    transcript::note_expected(expected);
+    throw Violation{Kind::wrong_value, "wrong-values", "after `write`, " + *what}.shown_by(
+        assertion::kExpectedValues);
   }
   for (const auto& [id, handle] : context.execution.handles()) {
     handle->last_values.reset();

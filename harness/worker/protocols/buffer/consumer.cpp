@@ -2,6 +2,7 @@
 
 #include "core/messages/violation.hpp"
 #include "core/support/format.hpp"
+#include "worker/transcript/transcript.hpp"
 
 namespace tensorsan {
 namespace {
@@ -26,6 +27,8 @@ static_assert(std::size(kDemands) == kSpelling<BufferRequest>.words.size());
 
 TakenBuffer::TakenBuffer(const py::Ref& exporter, BufferRequest request) {
   const auto [flags, order] = kDemands[int(request)];
+  const auto in_transcript =
+      transcript::native("from_buffer", exporter, int64_t{flags}, int64_t{order});
   if (PyObject_GetBuffer(exporter.get(), &buffer_, flags) != 0) py::Ref::own(nullptr);
   if (((flags & PyBUF_WRITABLE) != 0 && buffer_.readonly != 0) ||
       (order != 0 && PyBuffer_IsContiguous(&buffer_, order) == 0)) {

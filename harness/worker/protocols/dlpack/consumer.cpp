@@ -5,6 +5,7 @@
 #include "worker/memory/allocation_cap.hpp"
 #include "worker/memory/guarded_memory.hpp"
 #include "worker/schedule/points.hpp"
+#include "worker/transcript/assertions.hpp"
 
 namespace tensorsan {
 namespace {
@@ -13,10 +14,11 @@ namespace {
 constexpr int kAbsurdRank = 1024;
 
 [[noreturn]] void malformed(const std::string& what) {
-  throw Violation{Kind::protocol, "bad-descriptor", "__dlpack__ gave a tensor that " + what};
+  throw Violation{Kind::protocol, "bad-descriptor", "__dlpack__ gave a tensor that " + what}
+      .shown_by(assertion::kWellFormedExport);
 }
 
-void require_live(const Shadow& part, std::string_view name) {
+void require_live(const Shadow& part, std::string_view name, std::string_view assertion) {
   if (part.condition() == Condition::live) return;
   const bool freed = part.condition() == Condition::freed;
   throw Violation{
@@ -26,7 +28,8 @@ void require_live(const Shadow& part, std::string_view name) {
                    "deleter",
                    name)
             : text("the {} of a DLPack tensor is shorter than the consumer must read", name),
-      part.view().address};
+      part.view().address}
+      .shown_by(assertion);
 }
 
 }  // namespace
@@ -82,16 +85,17 @@ ExportReader::ExportReader(ManagedTensor managed) {
 void ExportReader::watch(const void* part, size_t size, std::string_view name) {
   static const DType& byte = *find_dtype("uint8");
   parts_.push_back({name, Shadow(TensorView::compact(uintptr_t(part), byte, {int64_t(size)}))});
-  require_live(parts_.back().bytes, name);
+  require_live(parts_.back().bytes, name, assertion::kWellFormedExport);
 }
 
 void ExportReader::verify() const {
   for (const Part& part : parts_) {
-    require_live(part.bytes, part.name);
+    require_live(part.bytes, part.name, assertion::kDescriptorUnchanged);
     if (const auto address = part.bytes.first_change()) {
       throw Violation{Kind::protocol, "descriptor-changed",
                       text("the {} of a DLPack tensor changed while a consumer held it", part.name),
-                      *address};
+                      *address}
+          .shown_by(assertion::kDescriptorUnchanged);
     }
   }
 }
@@ -105,11 +109,13 @@ py::Ref request_capsule(const py::Ref& producer, MaxVersion version, Copy copy, 
   if (!managed) {
     throw Violation{Kind::protocol, "bad-capsule",
                     text("__dlpack__ returned {}, which is no unused DLPack capsule",
-                         capsule.string().substr(0, 60))};
+                         capsule.string().substr(0, 60))}
+        .shown_by(assertion::kWellFormedExport);
   }
   if (managed->is_versioned && version == MaxVersion::legacy) {
     throw Violation{Kind::protocol, "bad-capsule",
-                    "__dlpack__ gave a versioned capsule to a consumer that asked for none"};
+                    "__dlpack__ gave a versioned capsule to a consumer that asked for none"}
+        .shown_by("check_capsule(last, may_be_versioned=False)");
   }
   return capsule;
 }
@@ -144,7 +150,8 @@ std::optional<TensorView> locate_by_exports(const std::function<ManagedTensor()>
     // A library may pass our own exports on, and their flags are then ours.
     if (shares && !find_guarded(uintptr_t(first.managed.pointer))) {
       throw Violation{Kind::protocol, "copied-flag",
-                      "two exports share memory, yet say that they are copies"};
+                      "two exports share memory, yet say that they are copies"}
+          .shown_by(assertion::kWellFormedExport);
     }
     return std::nullopt;
   } catch (const Refusal& refusal) {

@@ -8,6 +8,7 @@
 #include "core/support/strings.hpp"
 #include "worker/memory/guarded_memory.hpp"
 #include "worker/schedule/points.hpp"
+#include "worker/transcript/producers.hpp"
 
 namespace tensorsan {
 namespace {
@@ -221,7 +222,9 @@ py::Ref exporter_of(const std::shared_ptr<const Forgery>& forgery) {
     return make_capsule(export_descriptor(descriptor, forgery->view().address, forgery));
   });
   const RawDescriptor& descriptor = forgery->descriptor;
-  return py::support("Exporter")(make, int64_t{descriptor.device}, int64_t{descriptor.device_id});
+  return transcript::note_producer(
+      py::support("Exporter")(make, int64_t{descriptor.device}, int64_t{descriptor.device_id}),
+      *forgery);
 }
 
 py::Ref make_capsule(ManagedTensor managed, bool foreign_name) {

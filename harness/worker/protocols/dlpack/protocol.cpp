@@ -3,6 +3,7 @@
 #include "core/support/strings.hpp"
 #include "worker/protocols/dlpack/probe.hpp"
 #include "worker/protocols/dlpack/producer.hpp"
+#include "worker/transcript/transcript.hpp"
 
 namespace tensorsan {
 namespace {
@@ -34,6 +35,11 @@ class DLPack : public Protocol {
   }
 
   NativeTensor consume(const py::Ref& producer, const Step& step) const override {
+    const auto in_transcript =
+        step.is(Op::import_capsule)
+            ? transcript::native("consume", producer)
+            : transcript::native("from_dlpack", producer, word_of(step.get<MaxVersion>()),
+                                 word_of(step.get<Copy>()));
     const py::Ref capsule = step.is(Op::import_capsule)
                                 ? producer
                                 : py::support("export")(producer, word_of(step.get<MaxVersion>()),

@@ -6,6 +6,7 @@
 #include "core/support/error.hpp"
 #include "core/support/format.hpp"
 #include "core/support/spin_lock.hpp"
+#include "worker/transcript/transcript.hpp"
 
 namespace tensorsan::julia {
 namespace {
@@ -88,14 +89,18 @@ class JuliaRuntime : public Runtime, Collector {
     const DLPackType type = *step.dtype().dlpack;
     Numbers numbers = {type.code, type.bits, number(std::to_address(bytes.begin()))};
     numbers.insert(numbers.end(), step.shape.begin(), step.shape.end());
-    return make("create", numbers);
+    const auto values = TensorView::compact(uintptr_t(bytes.data()), step.dtype(), step.shape);
+    auto noted = transcript::Scope::call(
+        info.name, "create", transcript::is_recording() ? read_contents(values) : Contents());
+    return noted.gives(make("create", numbers));
   }
 
   Held receive(const Route&, const py::Ref& source, const Step& step) override {
     if (step.is(Op::share) && step.get<Copy>() != Copy::unspecified) {
       throw Refusal{"TypeError", "a bridge takes no `copy`"};
     }
-    return make("from_dlpack", {number(source.get())});
+    auto noted = transcript::Scope::call(info.name, "from_dlpack", source);
+    return noted.gives(make("from_dlpack", {number(source.get())}));
   }
 
   Held apply(Object* subject, const Request& request) override {
@@ -106,7 +111,10 @@ class JuliaRuntime : public Runtime, Collector {
       numbers.insert(numbers.end(), more.begin(), more.end());
     }
     const std::string name(request.name);
-    if (request.op != Op::write && request.op != Op::resize) return make(name.c_str(), numbers);
+    auto noted = transcript::Scope::call(info.name, name, subject, request.arguments);
+    if (request.op != Op::write && request.op != Op::resize) {
+      return noted.gives(make(name.c_str(), numbers));
+    }
     enter(name.c_str(), numbers);
     return nullptr;
   }
@@ -114,6 +122,7 @@ class JuliaRuntime : public Runtime, Collector {
   std::vector<Number> read(Object& tensor) override {
     const TensorView view = *tensor.describe();
     std::string bytes(view.count() * view.dtype->size, '\0');
+    const auto noted = transcript::Scope::call(info.name, "read", &tensor);
     enter("read", {static_cast<Array&>(tensor).slot, number(bytes.data())});
     return read_contents(TensorView::compact(uintptr_t(bytes.data()), *view.dtype, view.shape))
         .values;
@@ -142,7 +151,8 @@ class JuliaRuntime : public Runtime, Collector {
         if (asked[1].is_true()) throw Refusal{"BufferError", "a bridge makes no copies"};
         return object_in(self->runtime_.enter("to_dlpack", {self->slot, asked[0].is_true()}));
       };
-      return py::support("Exporter")(py::function(make_capsule));
+      auto noted = transcript::Scope::call("julia", "to_dlpack", this);
+      return noted.gives(py::support("Exporter")(py::function(make_capsule)));
     }
 
     const int64_t slot;
@@ -153,6 +163,7 @@ class JuliaRuntime : public Runtime, Collector {
 
   void collect(bool full) override {
     is_in_use_ = true;
+    const auto noted = transcript::Scope::call(info.name, "collect", int64_t{full});
     call("collect", {full});
   }
   void churn() override { call("churn"); }

@@ -4,12 +4,17 @@
 #include <string>
 #include <vector>
 
-#include "core/values/values.hpp"
+#include "core/program/program.hpp"
 
 // Pieces of source text that every language needs.
 namespace tensorsan::exporting {
 
 using Lines = std::vector<std::string>;
+
+// No source code can be written. `reason` is a clause for the report.
+struct Unsupported {
+  std::string reason;
+};
 
 enum class Language { python, cpp };
 
@@ -37,15 +42,13 @@ std::string literal(std::string_view words);
 // "1, 2, 3"
 std::string listed(const Shape& numbers);
 
-// The definitions in one file of export/helpers. A script gets only those that it names.
+// The C++ definitions in one file of export/helpers. A script gets only those that it names.
 class Helpers {
  public:
   explicit Helpers(std::string_view file);
 
-  bool defines(std::string_view name) const;
-  // `code` after whatever it needs, directly or not. C++ gets all the file's includes.
-  std::string before_python(Lines code) const;
-  std::string before_cpp(const Lines& code) const;
+  // `code` after the file's includes and the definitions that it needs, directly or not.
+  std::string before(const Lines& code) const;
 
  private:
   struct Definition {

@@ -3,7 +3,7 @@
 #include <filesystem>
 
 #include "core/gemm/plan.hpp"
-#include "supervisor/export/source.hpp"
+#include "supervisor/listing/source.hpp"
 
 // How each compiled back end is called on the operands `a`, `b` and `c`, whose elements are `T`.
 namespace tensorsan::exporting {
@@ -34,7 +34,9 @@ class BlasFile {
 };
 
 ProductCall eigen_call(const gemm::Plan& plan, const Pointers& pointers, const std::string& family);
-ProductCall aten_call(const gemm::Plan& plan, const Pointers& pointers, const std::string& python);
+ProductCall aten_call(const gemm::Plan& plan, const Pointers& pointers);
+// The compiler's flags for the PyTorch that this interpreter has.
+Lines aten_flags(const std::string& python);
 
 // An operand as NumPy and PyTorch get it.
 struct Outline {

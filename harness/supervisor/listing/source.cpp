@@ -1,4 +1,4 @@
-#include "supervisor/export/source.hpp"
+#include "supervisor/listing/source.hpp"
 
 #include <algorithm>
 #include <cctype>
@@ -25,11 +25,10 @@ void add_names(std::string_view code, std::set<std::string, std::less<>>& names)
     code.remove_prefix(at == code.npos ? code.size() : at + end.size());
   };
   while (!code.empty()) {
-    if (code.starts_with("# ") || code.starts_with("// ")) {
+    if (code.starts_with("// ")) {
       skip_past(0, "\n");
     } else if (code.starts_with('"')) {
-      const std::string_view quote = code.substr(0, code.starts_with(R"(""")") ? 3 : 1);
-      skip_past(quote.size(), quote);
+      skip_past(1, "\"");
     } else if (const std::string_view name = name_at(code); !name.empty()) {
       names.emplace(name);
       code.remove_prefix(name.size());
@@ -39,7 +38,7 @@ void add_names(std::string_view code, std::set<std::string, std::less<>>& names)
   }
 }
 
-// In both languages it stands just before the first bracket, colon or equals sign.
+// The name stands just before the first bracket, colon or equals sign.
 std::string name_defined_by(std::string_view line) {
   size_t end = 0;
   while ((end = line.find_first_of("({=:", end)) != line.npos && line.substr(end, 2) == "::") {
@@ -92,25 +91,21 @@ std::string listed(const Shape& numbers) {
   return join(words, ", ");
 }
 
-// A definition starts at the margin after a blank line; each import is one of its own.
+// A definition starts at the margin after a blank line.
 Helpers::Helpers(std::string_view file) {
   const std::string source = read_file(library_folder() / "export" / file, 1 << 20);
   bool after_blank = true;
   for (const std::string_view line : split(source, "\n")) {
     const bool at_margin = !line.empty() && line[0] != ' ';
-    if (at_margin && (after_blank || line.starts_with("import "))) definitions_.emplace_back();
+    if (at_margin && after_blank) definitions_.emplace_back();
     after_blank = line.empty();
     Definition& current = definitions_.back();
     current.source += text("{}\n", line);
-    const bool is_code = at_margin && !contains(std::string_view("#/\""), line[0]);
+    const bool is_code = at_margin && !contains(std::string_view("#/"), line[0]);
     if (is_code && current.name.empty() && !line.starts_with("template")) {
       current.name = name_defined_by(line);
     }
   }
-}
-
-bool Helpers::defines(std::string_view name) const {
-  return std::ranges::count(definitions_, name, &Definition::name) > 0;
 }
 
 Lines Helpers::needed_by(const Lines& code) const {
@@ -126,23 +121,7 @@ Lines Helpers::needed_by(const Lines& code) const {
   return needed;
 }
 
-std::string Helpers::before_python(Lines code) const {
-  const auto is_import = [](const std::string& line) { return line.starts_with("import "); };
-  Lines imports;
-  std::string definitions;
-  for (const std::string& helper : needed_by(code)) {
-    if (is_import(helper)) imports.push_back(helper);
-    if (!is_import(helper)) definitions += helper + "\n\n\n";
-  }
-  for (const std::string& line : code) {
-    if (is_import(line) && !contains(imports, line)) imports.push_back(line);
-  }
-  std::erase_if(code, is_import);
-  code.erase(code.begin(), std::ranges::find_if_not(code, &std::string::empty));
-  return joined(imports) + "\n\n" + definitions + joined(code);
-}
-
-std::string Helpers::before_cpp(const Lines& code) const {
+std::string Helpers::before(const Lines& code) const {
   std::string source;
   for (const Definition& definition : definitions_) {
     for (const std::string& line : lines_of(definition.source)) {

@@ -1,8 +1,7 @@
-#include "supervisor/export/product_calls.hpp"
+#include "supervisor/listing/product_calls.hpp"
 
 #include "core/support/format.hpp"
 #include "core/support/strings.hpp"
-#include "supervisor/export/story.hpp"
 #include "supervisor/processes/process.hpp"
 
 namespace tensorsan::exporting {
@@ -88,7 +87,7 @@ std::string_view blas_parameters(std::string_view routine) {
       {"symv", "uplo m alpha a b beta c"},
       {"hemv", "uplo m alpha a b beta c"}};
   if (lists.contains(routine)) return lists.at(routine);
-  throw Unsupported{text("the routine {} has no spelling in C++", routine)};
+  throw Unsupported{text("the routine {} cannot be exported as C++", routine)};
 }
 
 std::string eigen_map(const Matrix& matrix, const std::string& pointer) {
@@ -200,7 +199,7 @@ Outline outline_of(const Plan& plan, gemm::Role role) {
           {matrix.batch_stride, matrix.row_stride, matrix.column_stride}};
 }
 
-ProductCall aten_call(const Plan& plan, const Pointers& pointers, const std::string& python) {
+Lines aten_flags(const std::string& python) {
   const std::string found = output_of({python, "-c",
                                        "import sys, torch; print(torch.__path__[0], sys.prefix, "
                                        "int(torch.compiled_with_cxx11_abi()), sep='\\n', end='')"});
@@ -208,7 +207,17 @@ ProductCall aten_call(const Plan& plan, const Pointers& pointers, const std::str
   if (said.size() < 3) throw Unsupported{"PyTorch's headers were not found"};
   const std::string& home = said[said.size() - 3];
   const std::string& prefix = said[said.size() - 2];
+  return {"-D_GLIBCXX_USE_CXX11_ABI=" + said.back(),
+          "-I" + home + "/include",
+          "-I" + prefix + "/include",
+          "-L" + home + "/lib",
+          text("-Wl,-rpath,{}/lib:{}/lib", home, prefix),
+          "-Wl,--allow-shlib-undefined",
+          "-ltorch_cpu",
+          "-lc10"};
+}
 
+ProductCall aten_call(const Plan& plan, const Pointers& pointers) {
   const std::string_view routine = plan.routine->name;
   const std::string_view function = routine == "inner"  ? "dot"
                                     : routine == "gram" ? "matmul"
@@ -216,10 +225,7 @@ ProductCall aten_call(const Plan& plan, const Pointers& pointers, const std::str
   ProductCall call = {{"#include <ATen/core/Tensor.h>", "#include <ATen/ops/from_blob.h>",
                        text("#include <ATen/ops/{}.h>", function)},
                       {"const auto type = c10::CppTypeToScalarType<T>::value;"},
-                      {"-D_GLIBCXX_USE_CXX11_ABI=" + said.back(), "-I" + home + "/include",
-                       "-I" + prefix + "/include", "-L" + home + "/lib",
-                       text("-Wl,-rpath,{}/lib:{}/lib", home, prefix),
-                       "-Wl,--allow-shlib-undefined", "-ltorch_cpu", "-lc10"}};
+                      {}};
   for (const gemm::Role role : {kA, kB, kC}) {
     const Outline outline = outline_of(plan, role);
     call.statements.push_back(
