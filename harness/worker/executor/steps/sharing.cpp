@@ -274,7 +274,10 @@ void import_capsule(StepContext& context) {
         .shown_by(assertion::kRefused);
   }
   context.observe_result();
-  if (check_arrival(context, sent) && !is_used && context.result->view() != nullptr) {
+  // A consumer that copies may leave the capsule alone, and an empty tensor does not show whether
+  // it was copied. If it has two owners all the same, the oracles see the struct freed.
+  const bool shares = check_arrival(context, sent) && sent.elements && sent.elements->count() > 0;
+  if (shares && !is_used && context.result->view() != nullptr) {
     throw Violation{Kind::double_free, "not-renamed",
                     "from_dlpack did not rename the capsule, so the tensor is released twice"}
         .shown_by(assertion::kCapsuleRenamed);

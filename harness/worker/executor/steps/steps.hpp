@@ -13,6 +13,7 @@ struct StepHandler {
 };
 
 std::span<const StepHandler> tensor_steps();
+std::span<const StepHandler> write_steps();
 std::span<const StepHandler> sharing_steps();
 std::span<const StepHandler> forge_steps();
 std::span<const StepHandler> owner_steps();

@@ -129,66 +129,12 @@ void read(StepContext& context) {
   }
 }
 
-bool may_be_written(const StepContext& context, const TensorView& view) {
-  const auto relies_on_it = [&](const auto& entry) {
-    const Handle& other = *entry.second;
-    return other.runtime != nullptr && other.runtime->immutable &&
-           (other.view() == nullptr || other.view()->span().overlaps(view.span()));
-  };
-  return !context.operand().provenance.must_not_write &&
-         std::ranges::none_of(context.execution.handles(), relies_on_it);
-}
-
-void write(StepContext& context) {
-  const TensorView view = context.usable_view();
-  Handle& target = context.operand();
-  if (!view.dtype->is_number() || view.count() == 0) throw StepContext::Skip{"it has no numbers"};
-  // A tensor that says it is read-only is tried all the same: it must refuse.
-  if (!view.read_only && !may_be_written(context, view))
-    throw StepContext::Skip{"its memory is read-only"};
-  context.blame_on(*target.runtime, "kernel");
-  context.add_traits_of(target);
-  const int64_t last_only = context.step.get<WriteTo>() == WriteTo::last;
-  const Number value = small_value(*view.dtype, context.step.number("value"));
-  context.attempt([&] {
-    const Execution::PausedAudits paused(context.execution);
-    target.runtime->apply(target.held.get(),
-                          {Op::write, "write", {last_only, int64_t(value.real())}});
-  });
-  if (view.read_only) {
-    throw Violation{Kind::protocol, "read-only-lost", "a read-only tensor accepted a write"}
-        .shown_by(assertion::kRefused);
-  }
-  std::vector<uintptr_t> written = view.addresses();
-  std::vector<Number> values = read_contents(view).values;
-  if (last_only != 0) {
-    written = {written.back()};
-    values = {values.back()};
-  } else if (view.has_straddling_elements()) {
-    // Each store changes part of a neighbour, so the result depends on the library's order.
-    std::ranges::fill(values, kUnknown);
-  }
-  if (const auto what = difference(values, std::vector(values.size(), value))) {
-    Contents expected = {view.dtype, view.shape, std::vector(view.count(), kUnknown)};
-    std::ranges::fill(std::span(expected.values).last(values.size()), value);
-    transcript::note_expected(expected);
-    throw Violation{Kind::wrong_value, "wrong-values", "after `write`, " + *what}.shown_by(
-        assertion::kExpectedValues);
-  }
-  for (const auto& [id, handle] : context.execution.handles()) {
-    handle->last_values.reset();
-    if (handle->shadow && handle->view()->span().overlaps(view.span())) {
-      handle->shadow->accept_write(written, view.dtype->size);
-    }
-  }
-}
-
 }  // namespace
 
 std::span<const StepHandler> tensor_steps() {
   static constexpr StepHandler kSteps[] = {
       {Op::create, create},   {Op::view, view},       {Op::craft, craft}, {Op::copy, copy},
-      {Op::convert, convert}, {Op::compute, compute}, {Op::read, read},   {Op::write, write}};
+      {Op::convert, convert}, {Op::compute, compute}, {Op::read, read}};
   return kSteps;
 }
 
