@@ -39,7 +39,8 @@ ONLY_A_NOTE = "unchecked_allocation"
 
 def check(folder, library, fault, *more, programs=20000):
     arguments = ("check", library, "--seed", 2, "--programs", programs, "--fail-fast", *more)
-    return tensorsan(folder, *arguments, fault=fault)
+    # A planted endless loop would otherwise be given 30 s to turn out to be a slow call.
+    return tensorsan(folder, *arguments, "--call-timeout", "5s", fault=fault)
 
 
 @pytest.mark.parametrize("fault", SAMPLE)

@@ -73,6 +73,15 @@ std::optional<std::string> Channel::receive(int milliseconds) {
   }
 }
 
+bool Channel::was_taken_away() const {
+  // Its number may be another file's by now.
+  int domain = 0;
+  socklen_t size = sizeof domain;
+  return socket_.get() >= 0 &&
+         (getsockopt(socket_.get(), SOL_SOCKET, SO_DOMAIN, &domain, &size) != 0 ||
+          domain != AF_UNIX);
+}
+
 void Channel::read_some() {
   std::array<char, 16384> chunk{};
   Envelope envelope(chunk.data(), chunk.size());

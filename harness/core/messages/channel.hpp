@@ -20,6 +20,8 @@ class Channel {
   // Nothing if the other end has closed, or if no whole line came in time; -1 waits for ever.
   std::optional<std::string> receive(int milliseconds = -1);
   bool is_closed() const { return closed_; }
+  // Whether other code in this process has closed our own end.
+  bool was_taken_away() const;
   std::vector<Descriptor> take_descriptors() { return std::exchange(received_, {}); }
 
  private:

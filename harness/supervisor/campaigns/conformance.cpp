@@ -98,6 +98,12 @@ void check_rules(ForkServer& server, const RuntimeInfo& tested, Search& search, 
     Judgement worst = {not_applicable, std::string(rule.why_untested)};
     for (const RuleCase& tried : rule.cases) {
       if (hangs >= kMostHangs || search.is_stopping()) {
+        if (hangs >= kMostHangs) {
+          summary.environment.skipped.emplace(
+              "some rules for " + tested.name,
+              text("those from {} on were not run, since {} earlier ones hung", rule.number,
+                   hangs));
+        }
         if (worst.verdict == not_applicable) worst.detail = "not run: the check was cut short";
         break;
       }

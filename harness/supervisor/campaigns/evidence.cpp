@@ -70,9 +70,12 @@ std::string why_refused(Worker& worker, const RuntimeInfo& library, Direction di
   return refusal;
 }
 
-// Of the exchanges since `before`.
-Tally exchanges_of(const std::string& action, const std::map<std::string, Tally>& before,
-                   const std::map<std::string, Tally>& after) {
+bool is_below(const Tally& tally, double share) {
+  return double(tally.worked) <= share * double(tally.worked + tally.refused);
+}
+
+Tally tally_since(const std::string& action, const std::map<std::string, Tally>& before,
+                  const std::map<std::string, Tally>& after) {
   const auto tally_in = [&](const std::map<std::string, Tally>& tallies) {
     const auto found = tallies.find(action);
     return found == tallies.end() ? Tally() : found->second;
@@ -84,11 +87,8 @@ Tally exchanges_of(const std::string& action, const std::map<std::string, Tally>
 void check_library(const RuntimeInfo& library, const std::map<std::string, Tally>& before,
                    ForkServer& server, Recorder& recorder) {
   const auto& after = recorder.summary.tallies;
-  const Tally imports = exchanges_of(library.name + ":import.dlpack", before, after);
-  const Tally exports = exchanges_of(library.name + ":export.dlpack", before, after);
-  const auto is_below = [](const Tally& tally, double share) {
-    return double(tally.worked) <= share * double(tally.worked + tally.refused);
-  };
+  const Tally imports = tally_since(library.name + ":import.dlpack", before, after);
+  const Tally exports = tally_since(library.name + ":export.dlpack", before, after);
   if (!is_below(imports, kDoubtfulShare) && !is_below(exports, kDoubtfulShare)) return;
   Worker worker(server);
   std::string reason = why_unusable(worker, library);
@@ -97,6 +97,21 @@ void check_library(const RuntimeInfo& library, const std::map<std::string, Tally
                   imports.refused + imports.worked);
   }
   if (!reason.empty()) recorder.add_gap(Gap::Kind::not_exercised, library.name, reason);
+}
+
+void check_backend(const std::string& backend, const std::map<std::string, Tally>& before,
+                   Recorder& recorder) {
+  Tally sum;
+  for (const auto& [action, tally] : recorder.summary.tallies) {
+    if (!action.starts_with(backend + ":")) continue;
+    const Tally more = tally_since(action, before, recorder.summary.tallies);
+    sum = {sum.worked + more.worked, sum.refused + more.refused};
+  }
+  if (sum.refused >= kFewestPrograms && is_below(sum, kUselessShare)) {
+    recorder.add_gap(Gap::Kind::not_exercised, backend,
+                     text("it refused {} of {} products, so its build is likely broken",
+                          sum.refused, sum.refused + sum.worked));
+  }
 }
 
 }  // namespace
@@ -138,6 +153,8 @@ void run_with_evidence(Search& search, const SearchPlan& plan, ForkServer& serve
              "one; memory may have run out, or a library sends such signals at random",
              lost, programs));
   }
+  for (const std::string& backend : server.setup.backends)
+    check_backend(backend, tallies_before, recorder);
   // The descriptor fuzzer offers odd tensors on purpose, and a GPU's runtimes take none from a CPU.
   if (is_interrupted() || plan.fuzz_target == "descriptors" || server.setup.uses_gpu) return;
   for (const RuntimeInfo& runtime : server.hello.runtimes) {

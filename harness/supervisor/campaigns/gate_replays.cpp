@@ -19,7 +19,7 @@ namespace fs = std::filesystem;
 constexpr const char* kUsualReproducers = "tensorsan-reproducers";
 // For a reproducer with no stored rate: enough for a failure in one process of five.
 constexpr int kUnratedAttempts = 40;
-constexpr int kEntryRepeats = 20;
+constexpr int kUnratedEntryRepeats = 10;
 
 // A reproducer names a file as it was where the bug was found. The settings say where it is here.
 void relocate(Program& program, const Targets& targets) {
@@ -60,7 +60,9 @@ class EntryReplays {
     Result result = worker_.run(program);
     if (!result.failure && !result.was_cut_short) {
       if (std::string why = why_not_replayed(server_, reproducer, result); !why.empty()) return why;
-      if (program.repeats == 1) result = run_repeatedly(worker_, program, kEntryRepeats);
+      const auto rate = reproducer.failure_rate;
+      const int repeats = rate ? attempts_for_rate(*rate) : kUnratedEntryRepeats;
+      if (program.repeats == 1) result = run_repeatedly(worker_, program, repeats);
     }
     if (is_interrupted()) return {};
     if (result.failure && !is_tolerated(*result.failure)) {

@@ -101,6 +101,8 @@ void ForkServer::start(const StatusSink& show_status) {
 }
 
 std::optional<int> ForkServer::ask(const std::string& request, std::span<const int> descriptors) {
+  // Tested code may have stopped its whole process group, and we would wait for ever.
+  if (pid_ != 0) kill(pid_, SIGCONT);
   const auto answer = control_.send(request, descriptors) ? control_.receive() : std::nullopt;
   return answer ? parse_number<int>(*answer) : std::nullopt;
 }

@@ -149,6 +149,7 @@ Result Worker::run_once(const Job& job, const std::function<bool()>& abandon,
 Worker::Ending Worker::wait(Result& result, const std::function<bool()>& abandon) {
   uint64_t heartbeat = progress_->heartbeat;
   uint64_t printed_before = 0;
+  std::chrono::microseconds nap(100);
   CallTimer call;
   const auto end_call = [&] {
     if (heartbeat > 0) server_.hangs.add_returned(call);
@@ -165,7 +166,11 @@ Worker::Ending Worker::wait(Result& result, const std::function<bool()>& abandon
     if (has_ended) return Ending::died;
     if (is_interrupted()) return Ending::abandoned;
     // The channel does not tell: a library may close it, and a grandchild may keep it open.
-    if (channel_.is_closed()) std::this_thread::sleep_for(std::chrono::microseconds(200));
+    if (channel_.is_closed()) {
+      std::this_thread::sleep_for(nap);
+      nap = std::min<std::chrono::microseconds>(2 * nap,
+                                                std::chrono::milliseconds(kPollMilliseconds));
+    }
     const bool has_moved = progress_->heartbeat != heartbeat;
     if (has_moved) {
       end_call();
@@ -181,13 +186,13 @@ Worker::Ending Worker::wait(Result& result, const std::function<bool()>& abandon
     if (has_ended) continue;
     call.add(activity);
     if (call.stopped_seconds() > kLongestStop) return Ending::stopped;
-    result.failure = find_hang(call, activity, log_.size() - printed_before);
+    find_hang(call, activity, log_.size() - printed_before, result);
     if (result.failure) return Ending::failed;
   }
 }
 
-std::optional<Failure> Worker::find_hang(const CallTimer& call, const Activity& activity,
-                                         uint64_t printed) {
+void Worker::find_hang(const CallTimer& call, const Activity& activity, uint64_t printed,
+                       Result& result) {
   const double to_start = progress_->heartbeat == 0 ? kStartingPatience : 0;
   const double for_julia = server_.hello.versions.contains("julia") ? kJuliaPatience : 0;
   const auto is_asleep_past = [&](Patience limit) {
@@ -197,8 +202,7 @@ std::optional<Failure> Worker::find_hang(const CallTimer& call, const Activity& 
     return is_asleep_past(limit) || call.cpu_seconds() > limit.cpu_seconds + to_start + for_julia;
   };
   const double timeout = server_.setup.call_timeout;
-  if (!progress_->deadlocked && !is_past(patience) && !is_past({timeout, timeout}))
-    return std::nullopt;
+  if (!progress_->deadlocked && !is_past(patience) && !is_past({timeout, timeout})) return;
 
   Failure hang = {Kind::deadlock, {"deadlock", {}, {}}, "every thread waits, and none can go on"};
   blame_step(hang);
@@ -207,15 +211,18 @@ std::optional<Failure> Worker::find_hang(const CallTimer& call, const Activity& 
       (activity.is_asleep && is_asleep_past(patience) && waits_without_timeout(pid_, activity));
   // A call on a huge tensor is no finding however long it takes, so it is not waited for.
   if (!is_deadlocked && printed < kFloodBytes && !is_in_huge_tensor()) {
-    if (!is_past(server_.hangs.patience_at(hang.signature, patience))) return std::nullopt;
+    if (!is_past(server_.hangs.patience_at(hang.signature, patience))) return;
     server_.hangs.add_hang(hang.signature);
+    result.notes["tensorsan:call-timeout"] =
+        text("took a call for hung after {:g} s; if the library is only slow, raise --call-timeout",
+             timeout);
   }
   if (!is_deadlocked && (printed >= kFloodBytes || call.cpu_seconds() > call.asleep_seconds())) {
     hang.signature.check = "endless-call";
     hang.title = "one call kept running and never returned";
   }
   add_stacks(hang, activity);
-  return hang;
+  result.failure = std::move(hang);
 }
 
 void Worker::add_stacks(Failure& hang, const Activity& activity) {

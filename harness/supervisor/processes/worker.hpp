@@ -52,8 +52,7 @@ class Worker {
   Job job_for_last_program(Job job) const;
   void watch_usage(Result& result);
   Ending wait(Result& result, const std::function<bool()>& abandon);
-  std::optional<Failure> find_hang(const CallTimer& call, const Activity& activity,
-                                   uint64_t printed);
+  void find_hang(const CallTimer& call, const Activity& activity, uint64_t printed, Result& result);
   void add_stacks(Failure& hang, const Activity& activity);
   void blame_step(Failure& failure) const;
   bool is_in_huge_tensor() const;

@@ -23,24 +23,49 @@ std::string uri_of(std::string_view path) {
   return uri;
 }
 
-Json sarif_result(const Finding& finding, const std::string& folder) {
-  const Json place = {
-      {"artifactLocation", {{"uri", uri_of(folder + "/" + reproducer_name(finding))}}},
-      {"region", {{"startLine", 1}}}};
-  // In a SARIF message, brackets make a link and braces a placeholder.
+// In a SARIF message, brackets make a link and braces a placeholder.
+Json sarif_message(std::string_view words) {
   std::string message;
-  for (const char letter : terminal::story_text(finding)) {
+  for (const char letter : words) {
     if (contains(std::string_view("[]\\"), letter)) message += '\\';
     message.append(letter == '{' || letter == '}' ? 2 : 1, letter);
   }
+  return {{"text", message}};
+}
+
+Json sarif_invocation(const Summary& summary) {
+  const Verdict verdict = summary.verdict();
+  Json notifications = Json::array();
+  for (const Gap& gap : verdict.gaps)
+    notifications.push_back({{"level", "error"}, {"message", sarif_message(gap.to_text())}});
+  for (const auto& [name, reason] : summary.environment.skipped) {
+    notifications.push_back(
+        {{"level", "note"}, {"message", sarif_message(text("skipped {}: {}", name, reason))}});
+  }
+  // In SARIF's sense a run that reports findings has still succeeded.
+  return {{"executionSuccessful", verdict.gaps.empty()},
+          {"exitCode", int(verdict.status)},
+          {"exitCodeDescription", verdict.to_text()},
+          {"toolExecutionNotifications", notifications}};
+}
+
+std::string junit_case(std::string_view group, std::string_view name, const std::string& inside) {
+  return text("    <testcase classname=\"tensorsan.{}\" name=\"{}\">{}</testcase>\n", group,
+              escaped(name), inside);
+}
+
+Json sarif_result(const Finding& finding, bool fails, const std::string& folder) {
+  const Json place = {
+      {"artifactLocation", {{"uri", uri_of(folder + "/" + reproducer_name(finding))}}},
+      {"region", {{"startLine", 1}}}};
   Json result = {{"ruleId", kKindNames[int(finding.failure.kind)]},
-                 {"level", finding.is_new()          ? "error"
+                 {"level", fails                     ? "error"
                            : finding.reproduced == 0 ? "warning"
                                                      : "note"},
-                 {"message", {{"text", message}}},
+                 {"message", sarif_message(terminal::story_text(finding))},
                  {"locations", Json::array({{{"physicalLocation", place}}})},
                  {"partialFingerprints", {{"tensorsanId/v1", finding.id}}}};
-  if (finding.known != nullptr || !finding.accepted.empty()) {
+  if (!fails && (finding.known != nullptr || !finding.accepted.empty())) {
     const std::string reason =
         finding.known != nullptr ? "known upstream: " + finding.known->title : finding.accepted;
     result["suppressions"] = Json::array({{{"kind", "external"}, {"justification", reason}}});
@@ -77,27 +102,36 @@ std::vector<const Finding*> by_urgency(const Summary& summary) {
 }
 
 std::string junit_of(const Summary& summary) {
+  const Verdict verdict = summary.verdict();
   const auto findings = by_urgency(summary);
-  const auto failures = size_t(std::ranges::count_if(findings, &Finding::is_new));
-  std::string cases =
-      text("    <testcase classname=\"tensorsan\" name=\"search\" time=\"{:.3f}\">{}</testcase>\n",
-           summary.seconds, summary.steps == 0 ? "<error message=\"nothing was tested\"/>" : "");
+  const auto& skipped = summary.environment.skipped;
+  std::string cases = text(
+      "    <testcase classname=\"tensorsan\" name=\"search\" time=\"{:.3f}\">"
+      "<system-out>{}</system-out></testcase>\n",
+      summary.seconds, verdict.to_text());
   for (const Finding* finding : findings) {
     const std::string story = escaped(terminal::story_text(*finding));
     const std::string title = escaped(printable(finding->failure.title));
-    cases += text("    <testcase classname=\"tensorsan.{}\" name=\"{}\">{}</testcase>\n",
-                  kKindNames[int(finding->failure.kind)], finding->id,
-                  finding->is_new() ? text("<failure message=\"{}\">{}</failure>", title, story)
-                                    : text("<skipped message=\"{}: {}\">{}</skipped>",
-                                           finding->standing(), title, story));
+    cases += junit_case(
+        kKindNames[int(finding->failure.kind)], finding->id,
+        summary.fails_on(*finding)
+            ? text("<failure message=\"{}\">{}</failure>", title, story)
+            : text("<skipped message=\"{}: {}\">{}</skipped>", finding->standing(), title, story));
   }
+  for (const Gap& gap : verdict.gaps) {
+    cases += junit_case(kGapKindNames[int(gap.kind)], gap.subject.empty() ? "run" : gap.subject,
+                        text("<error message=\"{}\"/>", escaped(gap.reason)));
+  }
+  for (const auto& [name, reason] : skipped)
+    cases += junit_case("skipped", name, text("<skipped message=\"{}\"/>", escaped(reason)));
   return text(R"(<?xml version="1.0" encoding="UTF-8"?>
 <testsuites>
   <testsuite name="tensorsan" tests="{}" failures="{}" errors="{}" skipped="{}" time="{:.3f}">
 {}  </testsuite>
 </testsuites>
 )",
-              findings.size() + 1, failures, summary.steps == 0 ? 1 : 0, findings.size() - failures,
+              1 + findings.size() + verdict.gaps.size() + skipped.size(), verdict.failing_findings,
+              verdict.gaps.size(), findings.size() - verdict.failing_findings + skipped.size(),
               summary.seconds, cases);
 }
 
@@ -106,33 +140,55 @@ std::string sarif_of(const Summary& summary, const std::string& folder) {
   for (const std::string_view kind : kKindNames) rules.push_back({{"id", kind}});
   Json results = Json::array();
   for (const Finding* finding : by_urgency(summary))
-    results.push_back(sarif_result(*finding, folder));
+    results.push_back(sarif_result(*finding, summary.fails_on(*finding), folder));
   const Json tool = {{"driver", {{"name", "tensorsan"}, {"version", version()}, {"rules", rules}}}};
-  return json_text(
-      {{"version", "2.1.0"}, {"runs", Json::array({{{"tool", tool}, {"results", results}}})}});
+  const Json run = {{"tool", tool},
+                    {"invocations", Json::array({sarif_invocation(summary)})},
+                    {"results", results}};
+  return json_text({{"version", "2.1.0"}, {"runs", Json::array({run})}});
 }
 
-std::string markdown_of(const Summary& summary) {
+std::string markdown_of(const Summary& summary, const std::string& folder) {
+  const Verdict verdict = summary.verdict();
   std::string page =
-      text("## tensorsan: {}\n\n{} programs and {} steps in {:.0f} s, with seed {}. {}\n",
-           terminal::counts_text(summary), summary.programs, summary.steps, summary.seconds,
-           summary.seed, markdown_text(terminal::environment_text(summary.environment)));
+      text("## tensorsan: {}\n\n{}.\n\n{} programs and {} steps in {:.0f} s, with seed {}. {}\n",
+           terminal::counts_text(summary), verdict.to_text(), summary.programs, summary.steps,
+           summary.seconds, summary.seed,
+           markdown_text(terminal::environment_text(summary.environment)));
+  if (!verdict.gaps.empty()) page += "\n### Gaps\n\n";
+  for (const Gap& gap : verdict.gaps) page += text("- {}\n", markdown_text(gap.to_text()));
+
   const auto findings = by_urgency(summary);
   if (!findings.empty())
-    page += "\n| | Id | Kind | What happens | Failed |\n|---|---|---|---|---|\n";
+    page += "\n### Findings\n\n| | Id | Kind | What happens | Failed |\n|---|---|---|---|---|\n";
+  std::string stories;
+  std::string other_replays;
   for (const Finding* finding : findings) {
     page += text("| {} | `{}` | {} | {} | {} of {} |\n", finding->standing(), finding->id,
                  kKindNames[int(finding->failure.kind)], markdown_text(finding->failure.title),
                  finding->reproduced, finding->attempts);
+    const std::string replay = replay_line(folder + "/" + reproducer_name(*finding),
+                                           finding->hunted ? "" : summary.python, summary.julia);
+    if (summary.fails_on(*finding)) {
+      stories +=
+          text("\n{}\n", code_block("", terminal::story_text(*finding) + "\n  replay: " + replay));
+    } else {
+      other_replays += replay + "\n";
+    }
   }
-  for (const Finding* finding : findings) {
-    if (finding->is_new()) page += "\n" + code_block("", terminal::story_text(*finding)) + "\n";
+  page += stories;
+  if (!other_replays.empty()) {
+    page += text("\nTo replay those that do not fail the run:\n\n{}\n",
+                 code_block("sh", other_replays));
   }
-  if (!summary.notes.empty()) page += "\n";
-  for (const auto& [topic, sentence] : summary.notes) {
+
+  if (!summary.environment.skipped.empty()) page += "\n### Skipped\n\n";
+  for (const auto& [name, reason] : summary.environment.skipped)
+    page += text("- {}\n", markdown_text(text("{}: {}", name, reason)));
+  if (!summary.notes.empty()) page += "\n### Notes\n\n";
+  for (const auto& [topic, sentence] : summary.notes)
     page +=
-        text("- {} {}\n", markdown_text(topic.substr(0, topic.find(':'))), markdown_text(sentence));
-  }
+        text("- {}\n", markdown_text(text("{} {}", topic.substr(0, topic.find(':')), sentence)));
   return page;
 }
 

@@ -10,7 +10,8 @@ namespace tensorsan {
 std::string junit_of(const Summary& summary);
 // `folder` holds the reproducers, which are the results' locations.
 std::string sarif_of(const Summary& summary, const std::string& folder);
-std::string markdown_of(const Summary& summary);
+// `folder` is likewise for the replay commands.
+std::string markdown_of(const Summary& summary, const std::string& folder);
 std::string html_of(const Summary& summary);
 
 // For XML and HTML, in text and in attributes.

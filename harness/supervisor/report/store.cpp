@@ -194,7 +194,7 @@ void render(const Summary& summary, const std::filesystem::path& folder) {
   const std::filesystem::path shown = std::filesystem::proximate(folder);
   write_atomically(folder / "junit.xml", junit_of(summary));
   write_atomically(folder / "report.sarif", sarif_of(summary, shown));
-  write_atomically(folder / "summary.md", markdown_of(summary));
+  write_atomically(folder / "summary.md", markdown_of(summary, shown));
   write_atomically(folder / "report.html", html_of(summary));
 }
 

@@ -3,6 +3,7 @@
 #include <mutex>
 #include <thread>
 
+#include "worker/executor/faults.hpp"
 #include "worker/executor/steps/steps.hpp"
 #include "worker/oracles/oracle.hpp"
 #include "worker/protocols/protocol.hpp"
@@ -34,6 +35,10 @@ void Execution::tear_down() {
   // A library that lets go on its own thread may crash here, with no garbage to blame.
   context.blame = blame_of_garbage_.sites.empty() ? blame_of_all_steps_ : blame_of_garbage_;
   context.call([&] { failed_results_.clear(); });
+  // No outcome can be sent any more, so this is reported as a crash is.
+  if (state_.supervisor.was_taken_away())
+    die_of(Kind::crash, "closed-descriptors",
+           "a library closed file descriptors that it does not own");
   const AtEnd end = wait_for_releases(context);
   for (const Oracle* oracle : all_oracles()) {
     const auto violation = oracle->at_end(end);
