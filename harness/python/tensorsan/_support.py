@@ -1,10 +1,12 @@
 """The parts of the worker that have to be Python: objects that libraries and the collector see."""
 
+import functools
 import gc
 import os
 import sys
 import threading
 import time
+import types
 import warnings
 import weakref
 from collections.abc import Callable
@@ -251,6 +253,9 @@ def recorded_callables(adapters: list[Any]) -> dict[Any, tuple[str, str]]:
     for adapter in adapters:
         for name in adapter.abilities():
             if callable(method := getattr(adapter, name, None)):
+                # A function may serve two adapters, and a method of a C++ class is unhashable.
+                if not isinstance(method, types.MethodType):
+                    setattr(adapter, name, method := functools.partial(method))
                 names[method] = (adapter.name, name)
     return names
 

@@ -75,6 +75,8 @@ Listing listing_for(ForkServer& server, const Program& program, const Failure& f
     return listing;
   } catch (const Unsupported&) {
     return {};
+  } catch (const std::runtime_error&) {
+    return {};  // A finding must not be lost because it cannot be shown as source code.
   }
 }
 

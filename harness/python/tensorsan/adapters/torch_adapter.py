@@ -28,6 +28,11 @@ def _plain_dtype(name: str) -> Any:
     return DTYPES[name]
 
 
+def _whole_elements(buffer: Any, dtype: Any, offset: int) -> Any:
+    size = torch.empty(0, dtype=dtype).element_size()
+    return (memoryview(buffer).nbytes - offset) // size
+
+
 def describe(tensor: Any) -> Layout:
     return (
         tensor.data_ptr(),
@@ -70,7 +75,7 @@ class TorchAdapter(ModuleAdapter, Autograd):
 
     def from_bytes(self, source: Any, dtype: str, offset: int) -> Any:
         kind = _plain_dtype(dtype)
-        count = (memoryview(source).nbytes - offset) // torch.empty(0, dtype=kind).element_size()
+        count = _whole_elements(source, kind, offset)
         return torch.frombuffer(source, dtype=kind, count=count, offset=offset)
 
     def from_ndarray(self, source: Any) -> Any:

@@ -134,15 +134,17 @@ class Inliner:
         self.depth += 1
         try:
             result = frame.run(node, bound)
+            length = len(self.statements) + 1
             *before, last = simplified([*self.statements, ast.Return(result)])
         finally:
             self.statements, self.deferred, self.depth = outer, deferred, self.depth - 1
         assert isinstance(last, ast.Return) and last.value is not None
         returns_nothing = isinstance(last.value, Known) and last.value.value is None
         is_one_call = returns_nothing and len(before) == 1 and not hasattr(before[0], "body")
+        is_known = isinstance(last.value, Known) and not before
         # A helper of several statements has a name that says more than they would.
         is_helper = not is_method and not _is_adapters(call.func) and not is_one_call
-        if before and (deferred or is_helper):
+        if (before and deferred) or (is_helper and length > 1 and not is_known):
             raise _TooComplex
         self.statements += before
         return last.value

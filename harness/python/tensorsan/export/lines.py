@@ -23,8 +23,10 @@ def block(head: str, body: list[Line], step: int = -1) -> list[Line]:
     return [Line(head, step), *indented(body or [Line("pass", step)])]
 
 
-def failing_line(lines: list[Line], step: int) -> int:
-    """The position of the failing step's last call, or else of the last line."""
-    own = [at for at, line in enumerate(lines) if line.step == step >= 0 and not line.is_check]
+def failing_line(lines: list[Line], step: int | None) -> int:
+    """The position of the failing step's last call. Step -1 is the last release at the end."""
+    own = [at for at, line in enumerate(lines) if line.step == step and not line.is_check]
+    if step == -1:
+        own = own[-1:]
     calls = [at for at in own if not lines[at].text.lstrip().startswith(("del ", "except ", "#"))]
     return (calls or own or [len(lines) - 1])[-1]

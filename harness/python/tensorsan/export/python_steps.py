@@ -99,7 +99,7 @@ class StepWriter:
         elif is_refused and lines:
             lines = block("with contextlib.suppress(Exception):", lines, step.index)
         lines = self.text(before, step.index, is_check=True) + lines + checks
-        if leftovers and not in_callback and not self._is_last(step):
+        if leftovers and not (in_callback or self._style.is_listing or self._is_last(step)):
             lines.append(Line(" = ".join([*leftovers, "None"]), step.index, is_check=True))
         return lines
 
@@ -139,7 +139,10 @@ class StepWriter:
                 statements.append(assignment(name, value))
                 if call.handle:
                     statements.append(assignment(call.handle.name, parsed(name)))
-                    statements, self._results[call] = simplified(statements), call.handle.name
+                    self._results[call] = call.handle.name
+                    # Not if the assertion needs the producer that an earlier call made.
+                    if step.operands or "operand" not in assertion:
+                        statements = simplified(statements)
         is_released = any(call.method == "release" for call in step.calls)
         gone = step.operands[:1] if step.effect == "ends" and not is_released else []
         gone += [step.result] if step.result and not step.keeps_result else []

@@ -52,7 +52,8 @@ def _listing(
     else:
         language = JULIA if any(c.runtime == JULIA for c in transcript.all_calls()) else "python"
         lines = PythonWriter(transcript, adapters, kind, Style(is_listing=True)).listing(step)
-    failing = failing_line(lines, step)
+    is_after_all = transcript.check is not None and transcript.check.step is None
+    failing = failing_line(lines, None if is_after_all else step)
     shown = [[line.text, line.step, at == failing] for at, line in enumerate(lines)]
     return {"language": language, "lines": shown}
 
