@@ -37,18 +37,25 @@ class Example:
     run: Callable[["Example | None"], str | None]
     # Parametrisations of one test share a group, and differ in their values.
     group: Hashable = None
-    values: frozenset[Hashable] = frozenset()
+    values: frozenset[tuple[str, Hashable]] = frozenset()
     item: Any = None
 
 
 def _by_novelty(variants: list[Example]) -> list[Example]:
-    """First those that between them use every value of every parameter."""
+    """First those that between them use every value of every parameter, and texts before numbers.
+
+    A text mostly names an option, which no variation of a recorded call could make up.
+    """
     first: list[Example] = []
-    covered: set[Hashable] = set()
+    covered: set[tuple[str, Hashable]] = set()
     rest = list(variants)
+
+    def novelty(index: int) -> int:
+        return sum(100 if type(value) is str else 1 for _, value in rest[index].values - covered)
+
     while rest and len(first) < FEW_VARIANTS:
-        index = max(range(len(rest)), key=lambda at: len(rest[at].values - covered))
-        if first and rest[index].values <= covered:
+        index = max(range(len(rest)), key=novelty)
+        if first and not novelty(index):
             break
         covered |= rest[index].values
         first.append(rest.pop(index))

@@ -5,7 +5,7 @@ import importlib
 import importlib.metadata
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import Any
 
@@ -77,7 +77,7 @@ class _Plugin:
         return Example(f"{self._batch.label}::{name}", run, name.partition("[")[0], values, item)
 
 
-def _value_key(value: object) -> object:
+def _value_key(value: Any) -> Hashable:
     return value if type(value) in (str, int, bool) else id(value)
 
 

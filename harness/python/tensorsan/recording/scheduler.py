@@ -6,9 +6,10 @@ import importlib
 import os
 import shutil
 import signal
+import statistics
 import time
 import traceback
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from multiprocessing import Pipe
@@ -16,16 +17,21 @@ from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any
 
-from tensorsan.recording.batch_runner import BatchRunner, Loaded, Turn, wall_limit
+from tensorsan.recording.batch_runner import BatchRunner, Loaded, Turn
 from tensorsan.recording.progress import Progress
 from tensorsan.recording.request import RecordingError
 from tensorsan.recording.sandbox import mirror
 from tensorsan.recording.selection import Candidate
+from tensorsan.recording.timer import LONGEST_TEST
 
-# What starting a process and listing its tests costs, in the units of a batch's weight.
-_START_WEIGHT = 10
+# Added to each batch's weight, so that a file with one long test still gets some time.
+_BASE_WEIGHT = 5
+_MOST_DEATHS = 2
+_SHORTEST_TURN = 0.05
 # How long past its limit an example may go, in native code that no signal handler can interrupt.
 _GRACE_SECONDS = 2.0
+_SHORT_GRACE_SECONDS = 0.5
+_TEARDOWN_SECONDS = 10.0
 
 
 @dataclass
@@ -33,6 +39,7 @@ class _Running:
     position: int
     origin: str
     may_retry: bool
+    stop_at: float
 
 
 @dataclass
@@ -41,6 +48,7 @@ class _Child:
     pipe: Connection
     slot: int
     turn: Turn
+    started: float
     kill_at: float
     example: _Running | None = None
     calling: Candidate | None = None
@@ -59,6 +67,8 @@ class Scheduler:
         self._children: list[_Child] = []
         self._mirrored: dict[int, list[Path]] = {}
         self._first_importer: dict[str, int] = {}
+        self._start_seconds: deque[float] = deque(maxlen=100)
+        self._deaths: Counter[int] = Counter()
         self._deadline = 0.0
         self.is_interrupted = False
 
@@ -78,7 +88,14 @@ class Scheduler:
                     self._start(this_round)
                 if not self._children:
                     break
-                next_round += [turn.number for turn in self._poll() if turn.batch.left]
+                for child in self._poll():
+                    number, batch = child.turn.number, child.turn.batch
+                    if batch.left and not child.is_finished and self._deaths[number] < _MOST_DEATHS:
+                        # One example ended the process, and the others are still owed their turn.
+                        self._deaths[number] += 1
+                        this_round.appendleft(number)
+                    elif batch.left:
+                        next_round.append(number)
                 if time.monotonic() > next_status:
                     next_status = time.monotonic() + 1
                     self._status(
@@ -88,12 +105,19 @@ class Scheduler:
         finally:
             for child in list(self._children):
                 self._reap(child)
+                # Any other example that the end of the run cuts off stays among those left.
+                if child.example is not None and time.monotonic() > child.example.stop_at:
+                    self._end_example(child, True, None)
 
     def _start(self, waiting: deque[int]) -> None:
         batches, now = self._progress.batches, time.monotonic()
-        weights = [_START_WEIGHT + batches[number].weight for number in waiting]
+        weights = [_BASE_WEIGHT + batches[number].weight for number in waiting]
         # Worked out anew for each turn, so that time which one batch leaves goes to the others.
-        share = min(1, self._request.jobs * weights[0] / sum(weights))
+        # What it will take to start them all is set aside first.
+        starting = len(waiting) * statistics.fmean(self._start_seconds or [0])
+        left = (self._deadline - now) * self._request.jobs
+        seconds = max(left - starting, left / 10) * weights[0] / sum(weights)
+        seconds = max(_SHORTEST_TURN, min(seconds, self._deadline - now))
         number = waiting.popleft()
         batch = batches[number]
         slot = min(set(range(self._request.jobs)) - {child.slot for child in self._children})
@@ -109,7 +133,6 @@ class Scheduler:
             self._mirrored[slot] = originals
         (folder / "tmp").mkdir(exist_ok=True)
         others_wait = any(batches[other].total is None for other in waiting)
-        seconds = (self._deadline - now) * share
         turn = Turn(batch, number, seconds, others_wait, folder / "work", folder / "tmp", originals)
 
         reader, writer = Pipe(duplex=False)
@@ -118,7 +141,7 @@ class Scheduler:
             self._run_child(turn, writer)
         writer.close()
         kill_at = now + max(seconds, self._request.seconds / 3)
-        self._children.append(_Child(process, reader, slot, turn, kill_at))
+        self._children.append(_Child(process, reader, slot, turn, now, kill_at))
 
     def _run_child(self, turn: Turn, pipe: Connection) -> None:
         try:
@@ -131,9 +154,9 @@ class Scheduler:
         finally:
             os._exit(0)
 
-    def _poll(self) -> list[Turn]:
-        """Handles the messages that have come, and returns the turns that have ended."""
-        ready = wait([child.pipe for child in self._children], timeout=0.2)
+    def _poll(self) -> list[_Child]:
+        """Handles the messages that have come, and returns the processes that have ended."""
+        ready = wait([child.pipe for child in self._children], timeout=0.1)
         ended = []
         for child in list(self._children):
             if child.pipe in ready:
@@ -149,7 +172,7 @@ class Scheduler:
             is_late = not is_over and time.monotonic() > child.kill_at
             if is_over or is_late:
                 self._account_for_end(child, self._reap(child), is_late)
-                ended.append(child.turn)
+                ended.append(child)
         return ended
 
     def _handle(self, child: _Child, kind: str, *fields: Any) -> None:
@@ -159,12 +182,16 @@ class Scheduler:
         elif kind == "calling":
             child.calling = fields[0]
         elif kind == "started":
-            position, origin, limit, may_retry = fields
-            child.example, child.calling = _Running(position, origin, may_retry), None
-            child.kill_at = time.monotonic() + wall_limit(limit) + _GRACE_SECONDS
+            position, origin, limit = fields
+            stop_at = time.monotonic() + limit.elapsed
+            child.example, child.calling = _Running(position, origin, limit.is_short, stop_at), None
+            child.kill_at = stop_at + (_SHORT_GRACE_SECONDS if limit.is_short else _GRACE_SECONDS)
+        elif kind == "delayed" and child.example is not None:
+            latest = child.example.stop_at + LONGEST_TEST
+            child.kill_at = min(latest, max(child.kill_at, time.monotonic() + _GRACE_SECONDS))
         elif kind == "ended":
             self._end_example(child, *fields)
-            child.kill_at = time.monotonic() + wall_limit(1)
+            child.kill_at = time.monotonic() + _TEARDOWN_SECONDS
         elif kind == "postponed":
             batch.next, child.has_advanced = fields[0] + 1, True
             batch.retries.append(fields[0])
@@ -172,6 +199,7 @@ class Scheduler:
             self._preload(child, fields[0])
             child.kill_at = time.monotonic() + _GRACE_SECONDS
         elif kind == "listed":
+            self._start_seconds.append(time.monotonic() - child.started)
             batch.total = fields[0]
             batch.next = min(batch.next, fields[0])
             batch.retries = [position for position in batch.retries if position < fields[0]]
@@ -217,7 +245,8 @@ class Scheduler:
 
     def _account_for_end(self, child: _Child, status: int, is_late: bool) -> None:
         batch, example = child.turn.batch, child.example
-        is_crash = os.WIFSIGNALED(status) and not is_late and not child.is_finished
+        # SIGKILL is our own doing, or that of a machine that is out of memory.
+        is_crash = os.WIFSIGNALED(status) and os.WTERMSIG(status) != signal.SIGKILL
         if is_crash:
             number = os.WTERMSIG(status)
             name = signal.Signals(number).name if number < signal.SIGRTMIN else str(number)
@@ -225,8 +254,8 @@ class Scheduler:
             if child.calling is not None:
                 self._loaded.selection.offer(child.calling)
         if example is not None:
-            code = os.WEXITSTATUS(status) if os.WIFEXITED(status) else 0
-            self._end_example(child, is_late, f"it exited with {code}" if code else None)
+            code = 0 if is_crash else os.waitstatus_to_exitcode(status)
+            self._end_example(child, is_late, f"it ended with status {code}" if code else None)
         elif not child.has_advanced:
             # Its examples cannot be listed, and another turn would end in the same way.
             if not is_crash and not child.is_finished:
