@@ -68,8 +68,8 @@ void print_story(uintptr_t address) {
     if (std::strcmp(place.role, "struct") == 0 && offset == deleter) {
       die_of(Kind::double_free, "deleter-twice", "a DLPack deleter was called twice");
     }
-    std::snprintf(title.data(), title.size(), "the %s of an export was used after its deleter ran",
-                  place.role);
+    std::snprintf(title.data(), title.size(),
+                  "the %s of a DLPack tensor was used after its deleter ran", place.role);
     die_of(Kind::use_after_free, "used-after-deleter", title.data());
   }
   if (inside) {
@@ -79,9 +79,13 @@ void print_story(uintptr_t address) {
         is_data ? "read-only memory was written" : "another device's memory was read by the CPU");
   }
   const bool before = address < place.block.begin;
-  std::snprintf(title.data(), title.size(), "an access %zu bytes %s the %s of an export",
-                before ? place.block.begin - address : address - place.block.end,
-                before ? "before" : "past", place.role);
+  const char* verb = fault_access == Access::read    ? "read"
+                     : fault_access == Access::write ? "wrote"
+                                                     : "touched";
+  const char* part = std::strcmp(place.role, "data") == 0 ? "tensor" : place.role;
+  const size_t distance = before ? place.block.begin - address : address - place.block.end + 1;
+  std::snprintf(title.data(), title.size(), "%s byte %zu %s a %zu-byte %s", verb, distance,
+                before ? "before the start of" : "after the end of", place.block.size(), part);
   die_of(Kind::out_of_bounds, "guard-page", title.data());
 }
 
