@@ -61,5 +61,17 @@ def write_program(folder, *lines, name="program.tsn"):
     return folder / name
 
 
+def descendants(pid):
+    found = []
+    for children in Path(f"/proc/{pid}/task").glob("*/children"):
+        try:
+            direct = [int(child) for child in children.read_text().split()]
+        except OSError:
+            continue
+        for child in direct:
+            found += [child, *descendants(child)]
+    return found
+
+
 def planted_faults():
     return re.findall(r"^FAULT\((\w+),", (ROOT / "tests/planted/faults.def").read_text(), re.M)

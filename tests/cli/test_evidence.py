@@ -114,12 +114,16 @@ def test_installed_libraries_that_do_not_load_are_no_skip(tmp_path, command):
 
 
 def test_the_search_gets_its_programs_when_the_rules_have_used_up_the_time(tmp_path):
-    done = run(tmp_path, "check", "planted", *QUICK, "--time", "0.001s")
-    assert done.status == 0, done.stdout + done.stderr
-    rules_alone = run(tmp_path, "check", "planted", *QUICK, "--programs", 1, "--out", "one")
-    baseline = json.loads((tmp_path / "one/report.json").read_text())["stats"]["programs"]
-    assert rules_alone.status == 0
-    assert done.report["stats"]["programs"] >= baseline + 63
+    # Its thread makes each new worker import it again, which takes longer than the whole search.
+    (tmp_path / "slow_to_load.py").write_text(
+        "import threading, time\nfrom planted import from_dlpack\n"
+        "threading.Thread(target=time.sleep, args=[600], daemon=True).start()\ntime.sleep(0.4)\n"
+    )
+    done = run(tmp_path, "check", "slow_to_load", *QUICK, "--time", "0.1s", "--scenario", "sharing")
+    done.assert_clean()
+    ran = done.report["stats"]["programs"]
+    rules_and_one = run(tmp_path, "check", "planted", *QUICK, "--programs", 1).report
+    assert ran >= rules_and_one["stats"]["programs"] + 63
 
 
 @pytest.mark.parametrize("sent", [signal.SIGTERM, signal.SIGINT, signal.SIGKILL])

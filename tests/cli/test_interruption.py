@@ -9,19 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from driver import PROGRAM, environment, tensorsan
-
-
-def descendants(pid):
-    found = []
-    for children in Path(f"/proc/{pid}/task").glob("*/children"):
-        try:
-            direct = [int(child) for child in children.read_text().split()]
-        except OSError:
-            continue
-        for child in direct:
-            found += [child, *descendants(child)]
-    return found
+from driver import PROGRAM, descendants, environment, tensorsan
 
 
 def is_running(pid):

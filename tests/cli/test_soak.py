@@ -10,7 +10,7 @@ import time
 
 import pytest
 
-from driver import LIBRARIES, PROGRAM, ROOT, environment, tensorsan
+from driver import LIBRARIES, PROGRAM, ROOT, descendants, environment, tensorsan
 
 BLAS = LIBRARIES / "libplanted_blas_long_k.so"
 KILLS = int(os.environ.get("TENSORSAN_KILLS", 3))
@@ -110,7 +110,9 @@ def test_worker_is_stopped_at_its_memory_cap(tmp_path):
     assert {each["title"] for each in met} == {"the worker outgrew its 1 MiB"}
 
 
-def test_cluster_survives_the_loss_of_a_worker(tmp_path):
+@pytest.fixture
+def cluster(tmp_path):
+    """A client of a local scheduler with two workers, and the workers' processes."""
     distributed = pytest.importorskip("distributed", reason="Dask is not installed")
     variables = {**environment(), "DASK_TEMPORARY_DIRECTORY": str(tmp_path)}
     quiet = {"env": variables, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
@@ -129,17 +131,57 @@ def test_cluster_survives_the_loss_of_a_worker(tmp_path):
         started += [subprocess.Popen(worker, **quiet) for _ in range(2)]
         with distributed.Client(address) as client:
             client.wait_for_workers(2)
-            started.append(
-                start(tmp_path, "--scheduler", address, "--blas", BLAS, "--jobs", 1, "--time", 9)
-            )
-            wait_for(lambda: report_in(tmp_path) and all(client.processing().values()))
-        started[1].kill()
-        assert started[-1].wait(timeout=600) == 1
+            yield client, started[1:]
     finally:
         for process in started:
             process.kill()
             process.wait()
+
+
+def test_cluster_survives_the_loss_of_a_worker(tmp_path, cluster):
+    client, workers = cluster
+    arguments = ("--scheduler", client.scheduler.address, "--blas", BLAS, "--jobs", 1, "--time", 9)
+    with start(tmp_path, *arguments) as soak:
+        try:
+            wait_for(
+                lambda: (
+                    (report := report_in(tmp_path))
+                    and report["stats"]["steps"] > 0
+                    and all(client.processing().values())
+                )
+            )
+            workers[0].kill()
+            assert soak.wait(timeout=600) == 1
+        finally:
+            soak.kill()
     out = tmp_path / "tensorsan-out"
     assert report_in(tmp_path)["stats"]["seconds"] >= 18
+    assert report_in(tmp_path)["verdict"]["gaps"] == []
     assert (out / report_in(tmp_path)["findings"][0]["reproducer"]).exists()
     assert len(list((out / "corpus/gemm-blas").iterdir())) > 30
+
+
+def test_cluster_draws_a_seed_and_stops_its_shards_on_sigterm(tmp_path, cluster):
+    client, workers = cluster
+    arguments = ("--scheduler", client.scheduler.address, "--scenario=native", "--sanitizer=none")
+    with start(tmp_path, *arguments, "--jobs", 1, "--time", "8h") as soak:
+        try:
+            # A soak, its interpreter and a worker.
+            wait_for(lambda: all(len(descendants(worker.pid)) >= 3 for worker in workers))
+            soak.terminate()
+            assert soak.wait(timeout=600) == 2
+        finally:
+            soak.kill()
+    assert [descendants(worker.pid) for worker in workers] == [[], []]
+    stopped = report_in(tmp_path)
+    assert [gap["kind"] for gap in stopped["verdict"]["gaps"]] == ["cut-short"]
+    assert stopped["stats"]["seconds"] > 0
+    spent = tensorsan(tmp_path, "soak", *arguments, "--time", "0.001s")
+    assert (spent.status, spent.report["seed"]) == (2, stopped["seed"])
+    assert "give a longer --time" in spent.stderr
+    # Two draws from a million are alike once in a million runs.
+    other = tensorsan(tmp_path, "soak", *arguments, "--jobs", 1, "--time", "0.1s", "--out", "other")
+    assert other.status == 0, other.stdout + other.stderr
+    assert (
+        json.loads((tmp_path / "other/shards/1/report.json").read_text())["seed"] != stopped["seed"]
+    )

@@ -127,24 +127,31 @@ Status dispatch(std::span<char*> arguments) {
   }
 }
 
+Status dispatch_and_report(std::span<char*> arguments) {
+  try {
+    return dispatch(arguments);
+  } catch (const InputError& error) {
+    terminal::print_status(error.what());
+    return Status::incomplete;
+  } catch (const std::exception& error) {
+    terminal::print_status(text("internal error: {}", error.what()));
+    return Status::internal_error;
+  }
+}
+
 }  // namespace
 }  // namespace tensorsan
 
 int main(int count, char** arguments) {
   using namespace tensorsan;
   open_standard_streams();
+  allow_enough_descriptors();
   catch_interrupts();
   // A reader that has gone away must not stop findings from being stored.
   std::signal(SIGPIPE, SIG_IGN);
   // Nor must a limit on the size of files stop them from being printed.
   std::signal(SIGXFSZ, SIG_IGN);
-  try {
-    return int(dispatch(std::span(arguments, count).subspan(1)));
-  } catch (const InputError& error) {
-    terminal::print_status(error.what());
-    return int(Status::incomplete);
-  } catch (const std::exception& error) {
-    terminal::print_status(text("internal error: {}", error.what()));
-    return int(Status::internal_error);
-  }
+  const Status status = dispatch_and_report(std::span(arguments, count).subspan(1));
+  remove_shared_memory_left_by({});
+  return int(status);
 }

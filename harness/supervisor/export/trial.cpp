@@ -10,6 +10,7 @@
 #include "core/support/error.hpp"
 #include "core/support/format.hpp"
 #include "core/support/strings.hpp"
+#include "supervisor/processes/output_capture.hpp"
 #include "supervisor/processes/process.hpp"
 
 namespace tensorsan::exporting {
@@ -40,8 +41,9 @@ Lines plain_environment(Lines variables) {
 }
 
 Ending run(const Lines& arguments, const Lines& variables = {}) {
-  const Descriptor output = memory_file();
-  const pid_t child = spawn({arguments, plain_environment(variables)}, {.output = output.get()});
+  OutputCapture output;
+  const pid_t child =
+      spawn({arguments, plain_environment(variables)}, {.output = output.descriptor()});
   const Stopwatch clock;
   int status = 0;
   while (waitpid(child, &status, WNOHANG) == 0) {
@@ -49,7 +51,7 @@ Ending run(const Lines& arguments, const Lines& variables = {}) {
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
   if (is_interrupted()) throw InputError("interrupted");
-  return {status, contents_of(output)};
+  return {status, output.contents()};
 }
 
 // A script that dies of anything else has a mistake of its own.

@@ -115,17 +115,6 @@ Descriptor memory_file() {
   return file;
 }
 
-// Its end, if it is very long.
-std::string contents_of(const Descriptor& file) {
-  constexpr off_t kLongest = off_t{1} << 18;
-  const off_t size = lseek(file.get(), 0, SEEK_END);
-  std::string content(std::clamp<off_t>(size, 0, kLongest), '\0');
-  const ssize_t count =
-      pread(file.get(), content.data(), content.size(), size - off_t(content.size()));
-  content.resize(std::max<ssize_t>(count, 0));
-  return content;
-}
-
 std::string describe_status(int status) {
   if (WIFSIGNALED(status)) return text("was ended by a signal ({})", strsignal(WTERMSIG(status)));
   return text("exited with status {}", WEXITSTATUS(status));
@@ -177,6 +166,13 @@ void open_standard_streams() {
   for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
     if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDWR);
   }
+}
+
+void allow_enough_descriptors() {
+  rlimit limit = {};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = std::max(limit.rlim_cur, std::min<rlim_t>(limit.rlim_max, 2048));
+  setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 std::vector<std::string> own_environment() {

@@ -32,7 +32,6 @@ std::vector<char*> pointers_to(const std::vector<std::string>& strings);
 std::string output_of(const std::vector<std::string>& arguments);
 
 Descriptor memory_file();
-std::string contents_of(const Descriptor& file);
 std::string describe_status(int status);
 
 struct Activity {
@@ -57,6 +56,9 @@ void remove_shared_memory_left_by(const std::vector<pid_t>& ended);
 // Opens /dev/null for any of stdin, stdout and stderr that is closed. Otherwise the next file that
 // is opened would take its number, and get what is printed.
 void open_standard_streams();
+
+// Each worker takes four, so the most jobs need more than the usual limit of 1024.
+void allow_enough_descriptors();
 
 // Our own variables, as a Launch holds them.
 std::vector<std::string> own_environment();
