@@ -24,7 +24,7 @@ class Solve(torch.autograd.Function):
 
     @staticmethod
     def backward(context, gradient):
-        julia.jl_eval_string(b"1 + 1")  # crashed
+        julia.jl_eval_string(b"1 + 1")  # called
         return None, None
 
 

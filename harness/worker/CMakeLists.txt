@@ -18,6 +18,13 @@ tensorsan_loaded_library(deepbind MODULE runtimes/julia/deepbind.cpp)
 target_link_libraries(tensorsan_deepbind PRIVATE tensorsan_memory)
 tensorsan_run_time_files(runtimes/julia julia *.jl)
 
+# A library that GCC built with ASan asks for GCC's runtime, which refuses to start beside another.
+# These have its names and nothing else, so such a library uses the runtime that is preloaded.
+foreach(version IN ITEMS 6 8)
+  tensorsan_loaded_library(gcc_asan_${version} MODULE memory/gcc_asan.c)
+  target_link_options(tensorsan_gcc_asan_${version} PRIVATE "LINKER:-soname,libasan.so.${version}")
+endforeach()
+
 add_subdirectory(agent)
 add_subdirectory(runtimes/bridges)
 add_subdirectory(runtimes/cuda)

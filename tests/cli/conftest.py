@@ -1,6 +1,9 @@
 """Fixtures that several test files use."""
 
+import os
 import shutil
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -18,3 +21,10 @@ def julia(request):
         if any(map(shutil.which, ("micromamba", "mamba", "conda"))):
             raise
         pytest.skip(f"no Julia {version}: {reason}")
+
+
+@pytest.fixture
+def hunt_surroundings(monkeypatch):
+    """A hunted `python` is the tests' own, and leaves no files beside its scripts."""
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)

@@ -1,22 +1,27 @@
 """`tensorsan hunt` and the pytest plugin, on examples/hunt and tests/hunted."""
 
 import json
-import os
 import re
 import shutil
 import signal
 import subprocess
-import sys
 from pathlib import Path
-from xml.etree import ElementTree
 
 import pytest
 
-from driver import BUILD, LIBRARIES, PROGRAM, ROOT, Run, tensorsan
+from driver import LIBRARIES, PROGRAM, ROOT, Run, tensorsan
+from hunting import (
+    EXAMPLES,
+    HUNTED,
+    ONCE,
+    assert_nothing_found,
+    assert_pinned,
+    hunt,
+    only_finding,
+    run_suite,
+)
 
-EXAMPLES = ROOT / "examples/hunt"
-HUNTED = ROOT / "tests/hunted"
-ONCE = ("--seed", 1, "--programs", 1, "--quick")
+pytestmark = pytest.mark.usefixtures("hunt_surroundings")
 PLANTED = {
     "slice_used": "use-after-free",
     "never_used": "use-after-free",
@@ -33,39 +38,6 @@ PLANTED = {
 }
 
 
-@pytest.fixture(autouse=True)
-def surroundings(monkeypatch):
-    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
-    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
-
-
-def hunt(folder, *command, options=ONCE):
-    return tensorsan(folder, "hunt", *options, "--", *command)
-
-
-def only_finding(run, kind):
-    assert run.status == 1, run.stdout + run.stderr
-    [finding] = run.findings
-    assert (finding["kind"], finding["known"]) == (kind, False), run.stdout
-    return finding
-
-
-def assert_pinned(finding, script, prefix=""):
-    """Each line that is marked with a place's first word is the innermost line of such a place."""
-    reported = {
-        (place["what"].split()[0], place["stack"][0]["source"])
-        for place in finding["places"]
-        if place["stack"]
-    }
-    for number, line in enumerate(script.read_text().splitlines(), 1):
-        if mark := re.search(rf"  (?:#|//) {prefix}(\w+)$", line):
-            assert (mark[1], f"{script}:{number}") in reported
-
-
-def assert_nothing_found(run):
-    assert (run.status, run.findings) == (0, []), run.stdout + run.stderr
-
-
 @pytest.mark.parametrize("name", PLANTED)
 def test_a_planted_fault_is_pinned_to_its_lines(tmp_path, name):
     finding = only_finding(hunt(tmp_path, "python", HUNTED / "planted.py", name), PLANTED[name])
@@ -77,7 +49,7 @@ def test_the_twins_of_the_planted_faults_are_clean(tmp_path):
     hunt(tmp_path, "python", HUNTED / "planted.py", ",".join(PLANTED), "fixed").assert_clean()
 
 
-@pytest.mark.parametrize("sanitizer", ["thread", "none"])
+@pytest.mark.parametrize("sanitizer", ["thread", "address"])
 def test_the_twins_are_clean_under_the_other_sanitizers(tmp_path, sanitizer):
     command = ("python", HUNTED / "planted.py", "slice_used,released_twice,in_thread", "fixed")
     assert_nothing_found(hunt(tmp_path, *command, options=(*ONCE, "--sanitizer", sanitizer)))
@@ -171,18 +143,10 @@ def test_gdb_stops_at_the_failure(tmp_path):
     assert re.search(r"#\d+ .* in main .*\s+at .*native.cpp", session.stdout), session.stdout
 
 
-def test_a_native_program_gets_the_sanitizer(tmp_path):
+def test_a_native_program_gets_the_guarded_heap(tmp_path):
     finding = only_finding(hunt(tmp_path, LIBRARIES / "hunted_native"), "use-after-free")
     assert_pinned(finding, HUNTED / "native.cpp")
     assert_nothing_found(hunt(tmp_path, LIBRARIES / "hunted_native", "fixed"))
-
-
-def test_a_julia_script_gets_forced_collections(tmp_path, julia, monkeypatch):
-    monkeypatch.setenv("PATH", str(julia[1] / "bin"), prepend=os.pathsep)
-    options = ("--seed", 1, "--programs", 10, "--quick")
-    run = hunt(tmp_path, "julia", EXAMPLES / "finalizer.jl", options=options)
-    assert_pinned(only_finding(run, "use-after-free"), EXAMPLES / "finalizer.jl")
-    assert_nothing_found(hunt(tmp_path, "julia", EXAMPLES / "finalizer_fixed.jl"))
 
 
 def test_every_run_gets_the_arguments_and_the_piped_input(tmp_path):
@@ -221,31 +185,18 @@ def test_the_time_limit_stops_a_program_that_never_ends(tmp_path):
     assert "stopped before its first run had ended" in run.stdout
 
 
-def run_suite(folder, *options):
-    """Gives each test's JUnit element."""
-    plugin = ("-p", "tensorsan.pytest_plugin", "-p", "no:cacheprovider", "--junitxml=results.xml")
-    variables = {"PYTHONPATH": str(BUILD / "lib/tensorsan/python")}
-    shutil.copy(HUNTED / "suite.py", folder)
-    done = subprocess.run(
-        [sys.executable, "-m", "pytest", "suite.py", *plugin, *options],
-        cwd=folder,
-        env={**os.environ, **variables, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
-        capture_output=True,
-        text=True,
-    )
-    cases = list(ElementTree.parse(folder / "results.xml").iter("testcase"))
-    failures = {case.get("name"): case.findtext("failure") for case in cases if len(case) > 0}
-    return done, {name: text for name, text in failures.items() if text is not None}
-
-
 def test_the_plugin_blames_the_right_tests_and_goes_on(tmp_path):
-    done, failures = run_suite(tmp_path, "--tensorsan")
+    # The folder is outside the suite's, and is a word of its own.
+    (tmp_path / "suite").mkdir()
+    done, failures = run_suite(
+        tmp_path / "suite", "--tensorsan", "--tensorsan-out", tmp_path / "a b"
+    )
     assert done.returncode == 1
     assert set(failures) == {"test_dangles", "test_fails", "test_crashes", "test_leaks"}, (
         done.stdout
     )
     assert "use-after-free" in failures["test_dangles"]
-    assert f"freed at {tmp_path}/suite.py:16" in failures["test_dangles"]
+    assert f"freed at {tmp_path}/suite/suite.py:16" in failures["test_dangles"]
     assert "null pointer" in failures["test_crashes"]
     assert "tensorsan" not in failures["test_fails"]
     assert "captured words" in done.stdout

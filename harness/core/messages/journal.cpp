@@ -34,30 +34,37 @@ Event event_from(const Json& json) {
   return {*action, json.value("line", ""), json.value("point", uint64_t{0})};
 }
 
+Json json_of(const Place& place) {
+  Json stack = Json::array();
+  for (const Frame& frame : place.stack) {
+    stack.push_back({frame.module, frame.offset, frame.function, frame.source});
+  }
+  return {{"what", place.what}, {"stack", stack}};
+}
+
+Place place_from(const Json& json) {
+  Place place(json.at("what").get<std::string>());
+  for (const Json& frame : json.at("stack")) {
+    place.stack.push_back({frame.at(0), frame.at(1), frame.at(2), frame.at(3)});
+  }
+  return place;
+}
+
 Json json_of(const Failure& failure) {
   Json places = Json::array();
-  for (const Place& place : failure.places) {
-    Json stack = Json::array();
-    for (const Frame& frame : place.stack) {
-      stack.push_back({frame.module, frame.offset, frame.function, frame.source});
-    }
-    places.push_back({{"what", place.what}, {"stack", stack}});
-  }
+  for (const Place& place : failure.places) places.push_back(json_of(place));
   return {{"kind", failure.kind},
           {"signature", failure.signature.to_text()},
           {"title", failure.title},
+          {"access", failure.access},
           {"places", places}};
 }
 
 Failure failure_from(const Json& json) {
   Failure failure = {json.at("kind"), Signature::from_text(json.at("signature").get<std::string>()),
                      json.at("title")};
-  for (const Json& place : json.at("places")) {
-    failure.places.push_back({place.at("what").get<std::string>()});
-    for (const Json& frame : place.at("stack")) {
-      failure.places.back().stack.push_back({frame.at(0), frame.at(1), frame.at(2), frame.at(3)});
-    }
-  }
+  failure.access = json.at("access");
+  for (const Json& place : json.at("places")) failure.places.push_back(place_from(place));
   return failure;
 }
 
@@ -65,6 +72,12 @@ Json json_of(const Plan& plan) {
   Json json = {{"seed", plan.seed}};
   if (plan.is_thorough) json["thorough"] = true;
   if (plan.stops_in_debugger) json["debugger"] = true;
+  if (plan.asks_first) json["asks"] = true;
+  if (const auto& guards = plan.guards) {
+    json["guards"] = {
+        {"before", guards->is_before}, {"flush", guards->is_flush}, {"fill", guards->fill}};
+    if (!guards->line.empty()) json["guards"]["line"] = guards->line;
+  }
   if (plan.events) {
     json["events"] = Json::array();
     for (const Event& event : *plan.events) json["events"].push_back(json_of(event));
@@ -74,6 +87,12 @@ Json json_of(const Plan& plan) {
 
 Plan plan_from(const Json& json) {
   Plan plan = {json.at("seed"), json.value("thorough", false), {}, json.value("debugger", false)};
+  plan.asks_first = json.value("asks", false);
+  if (json.contains("guards")) {
+    const Json& guards = json["guards"];
+    plan.guards = {guards.at("before"), guards.at("flush"), guards.at("fill"),
+                   guards.value("line", "")};
+  }
   if (json.contains("events")) {
     plan.events.emplace();
     for (const Json& event : json["events"]) plan.events->push_back(event_from(event));
@@ -89,6 +108,16 @@ bool Plan::includes(Action action) const {
   return action != Action::jitter || seed % 4 != 0;
 }
 
+std::string answer_file(int process, int question) {
+  return text("/answer-{}-{}", process, question);
+}
+
+bool is_installed(std::string_view file) {
+  constexpr std::string_view kMarks[] = {"/site-packages/", "/dist-packages/", "/lib/python3",
+                                         "/lib64/python3",  "<frozen ",        "<shim>"};
+  return std::ranges::any_of(kMarks, [&](auto mark) { return file.find(mark) != file.npos; });
+}
+
 Counters* map_counters(const std::string& folder) {
   const Descriptor file(open((folder + kCountersFile).c_str(), O_RDWR | O_CLOEXEC));
   void* memory = mmap(nullptr, sizeof(Counters), PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
@@ -102,6 +131,9 @@ std::string encode(const Record& record) {
                {"done", record.is_done},
                {"notes", record.notes},
                {"versions", record.versions}};
+  if (record.question != 0) json["question"] = record.question;
+  if (record.thread) json["thread"] = json_of(*record.thread);
+  if (record.needs_asan) json["asan"] = *record.needs_asan;
   if (record.event) json["event"] = json_of(*record.event);
   if (record.failure) json["failure"] = json_of(*record.failure);
   return dump(json);
@@ -114,6 +146,9 @@ std::string encode(const Recipe& recipe, const std::string& summary) {
                {"command", recipe.command},
                {"directory", recipe.directory},
                {"sanitizer", recipe.sanitizer}});
+  if (!recipe.runtime.empty()) json["runtime"] = recipe.runtime;
+  if (!recipe.passed_over.empty()) json["passed_over"] = recipe.passed_over;
+  if (recipe.is_plain) json["plain"] = true;
   return dump(json, 2);
 }
 
@@ -126,6 +161,9 @@ std::optional<Record> decode_record(std::string_view line) {
                      .notes = json.at("notes"),
                      .versions = json.at("versions"),
                      .process = json.at("process")};
+    record.question = json.value("question", 0);
+    if (json.contains("thread")) record.thread = place_from(json["thread"]);
+    if (json.contains("asan")) record.needs_asan = json["asan"].get<std::string>();
     if (json.contains("event")) record.event = event_from(json["event"]);
     if (json.contains("failure")) record.failure = failure_from(json["failure"]);
     return record;
@@ -143,6 +181,9 @@ Recipe decode_recipe(const std::string& content) {
     }
     Recipe recipe = {json.at("command"), json.at("directory"), json.at("sanitizer"),
                      plan_from(json)};
+    recipe.runtime = json.value("runtime", "");
+    recipe.passed_over = json.value("passed_over", std::vector<std::string>());
+    recipe.is_plain = json.value("plain", false);
     if (recipe.command.empty()) throw InputError("its command is empty");
     if (!contains(kSanitizerNames, recipe.sanitizer)) {
       throw InputError(text("unknown sanitizer `{}`", printable(recipe.sanitizer, 40)));

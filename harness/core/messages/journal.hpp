@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <csignal>
 #include <map>
 #include <optional>
 #include <string>
@@ -31,11 +32,23 @@ struct Event {
   bool operator==(const Event&) const = default;
 };
 
+// How a run places the blocks that get guard pages.
+struct Guards {
+  bool is_before = false;  // The guard page comes before the block, and not after it.
+  // Array data ends at the guard page, and so lacks the alignment that its library promises.
+  bool is_flush = false;
+  uint8_t fill = 0xbe;    // For fresh memory.
+  std::string line = {};  // "path:number". What this line allocates is guarded whatever it costs.
+};
+
 struct Plan {
   uint64_t seed = 0;
   bool is_thorough = false;                       // May spend more of the run on collections.
   std::optional<std::vector<Event>> events = {};  // If given, these and no others.
   bool stops_in_debugger = false;
+  std::optional<Guards> guards = {};
+  // The hunt may excuse a failure, so the agent asks before it ends a process for one.
+  bool asks_first = false;
 
   // For the actions that last the whole run.
   bool includes(Action action) const;
@@ -45,6 +58,9 @@ struct Plan {
 struct Counters {
   std::atomic<uint64_t> processes;
   std::atomic<uint64_t> exchanges;
+  std::atomic<uint64_t> guarded_arrays;
+  std::atomic<uint64_t> unguarded_arrays;
+  std::atomic<uint64_t> guarded_blocks;  // Other than arrays.
   std::atomic<uint64_t> pauses;
   std::atomic<uint64_t> julia_collections;
   // In nanoseconds.
@@ -65,7 +81,30 @@ struct Record {
   std::map<std::string, std::string> notes = {};  // By "library:topic".
   std::map<std::string, std::string> versions = {};
   int process = 0;
+  // If not 0, `failure` is only a question. The process waits for answer_file().
+  int question = 0;
+  std::optional<Place> thread = {};  // Where one is, in answer to kStackSignal.
+  // A library was built with ASan. This is the runtime that it links, or empty if it links none.
+  std::optional<std::string> needs_asan = {};
 };
+// It holds kExcused, or something else.
+std::string answer_file(int process, int question);
+inline constexpr std::string_view kExcused = "excused";
+
+// Queued to a thread with this value, the signal asks for its stack. The agent always handles it,
+// so the program loses none of its own. The thread does not go on afterwards.
+inline constexpr int kStackSignal = SIGILL;
+inline constexpr int kStackRequest = 0x7e5053;
+
+// Traits of the agent's failures.
+inline constexpr const char* kNoticedLater = "noticed-later";  // By a canary, not at the access.
+inline constexpr const char* kBeforeBlock = "before-block";
+inline constexpr const char* kInJuliaArray = "julia-array";
+inline constexpr const char* kInJuliaObject = "julia-object";
+inline constexpr const char* kInFinalizer = "julia-finalizer";
+
+// Whether a script file belongs to Python or to an installed package, going by its path.
+bool is_installed(std::string_view file);
 
 // What `tensorsan replay` needs to run a hunted command again.
 struct Recipe {
@@ -73,6 +112,9 @@ struct Recipe {
   std::string directory;
   std::string sanitizer;
   Plan plan = {};
+  std::string runtime = {};  // The ASan library that the program's own code links, if any.
+  std::vector<std::string> passed_over = {};  // Ids of accepted findings that come before this one.
+  bool is_plain = false;                      // It fails only without tensorsan.
 };
 inline constexpr int kRecipeFormat = 1;
 

@@ -21,6 +21,8 @@ from typing import Any
 
 import pytest
 
+from tensorsan import _asan_builds
+
 _HUNT_VARIABLE = "TENSORSAN_HUNT"
 _FOLDER_VARIABLE = "TENSORSAN_PYTEST"
 
@@ -32,6 +34,21 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--tensorsan-out", default="tensorsan-out", metavar="DIR", help="where the reports go"
     )
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    # This pytest collects, and so imports the tested extensions too.
+    if early_config.known_args_namespace.tensorsan and _HUNT_VARIABLE not in os.environ:
+
+        def leave() -> None:
+            capture = early_config.pluginmanager.getplugin("capturemanager")
+            if capture is not None:
+                capture.stop_global_capturing()
+            os.chdir(early_config.invocation_params.dir)
+
+        arguments = ["-m", "pytest", *early_config.invocation_params.args]
+        _asan_builds.restart_when_needed(_program(), arguments, leave)
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -112,6 +129,10 @@ def _describe(finding: dict[str, Any], folder: Path) -> str:
     lines = [f"tensorsan: {finding['kind']}: {finding['title']}"]
     for place in finding["places"]:
         lines.append("  " + " at ".join([place["what"], *_lines_of(place)[:1]]))
+        native = [frame for frame in place["stack"] if frame["module"] and frame["function"]]
+        for frame in native[:1]:
+            where = frame["source"] or Path(frame["module"]).name
+            lines.append(f"      in native code: {frame['function']} ({where})")
     if bug := finding.get("upstream"):
         lines.append(f"  upstream: {bug['title']} {bug['link']}")
         lines += [f"  to avoid it: {bug['avoid']}"] if "avoid" in bug else []
@@ -168,8 +189,13 @@ class _Supervisor:
         (folder / "tests.json").write_text(json.dumps(tests))
         (folder / "messages.jsonl").write_text("")
         invocation = self._config.invocation_params
-        command = [self._program, "hunt", "--quick", "--programs=1", f"--seed={self._seed}"]
+        command = [self._program, "hunt", "--once", f"--seed={self._seed}"]
         command += [f"--out={folder}", "--", sys.executable, "-m", "pytest", *invocation.args]
+        # Once it exists, the folder of `--tensorsan-out DIR` would pass for one with tests in it,
+        # and move the root that their names are relative to.
+        command += [f"--rootdir={self._config.rootpath}"]
+        if self._config.inipath is not None:
+            command += ["-c", str(self._config.inipath)]
         with (folder / "output.log").open("wb") as log:
             return subprocess.Popen(
                 [*command, "--tensorsan"],
@@ -188,8 +214,9 @@ class _Supervisor:
         with self._start(folder, list(waiting)) as process:
             try:
                 for message in _follow(folder / "messages.jsonl", process):
-                    running = waiting[message["test"]]
-                    if "reports" in message:
+                    # The hunt starts pytest again if a test turns out to need ASan.
+                    running = waiting.get(message["test"])
+                    if running is not None and "reports" in message:
                         self._relay(session, waiting.pop(running.nodeid), message["reports"])
                         running = None
             finally:
@@ -197,7 +224,7 @@ class _Supervisor:
 
         path = folder / "report.json"
         report = json.loads(path.read_text()) if path.exists() else {"findings": [], "notes": []}
-        notes = [note for note in report["notes"] if note["library"] != "program"]
+        notes = [note for note in report["notes"] if note["library"] not in ("program", "guards")]
         self._notes += [f"{note['library']} {note['text']}" for note in notes]
         finding = next(iter(report["findings"]), None)
         if finding is not None:

@@ -123,7 +123,8 @@ Status hunt_command(const Options& options) {
                    .settings = settings_in(options),
                    .destination = destination_in(options),
                    .attempts = options.attempts,
-                   .is_quick = options.quick});
+                   .is_quick = options.quick || options.once,
+                   .runs_once = options.once});
 }
 
 Status gate_command(const Options& options) {

@@ -36,7 +36,7 @@ constexpr Command kCommands[] = {
      fuzz_command},
     {"hunt", "-- COMMAND...",
      "Run your own flaky program under stress, and find the line at fault.",
-     "python seed time programs jobs attempts sanitizer out baseline fail-fast quick",
+     "python seed time programs jobs attempts sanitizer out baseline fail-fast quick once",
      hunt_command},
     {"gate", "", "Replay the project's reproducers, then search as its settings say.",
      "python julia check with scenario fuzz blas reproducers seed time programs jobs sanitizer "

@@ -133,6 +133,8 @@ constexpr Flag kFlags[] = {
    [](Options& into, std::string_view) { into.fail_fast = true; }},
   {"quick", "", "report a hunt's failure at once, without reducing it or measuring its rate",
    [](Options& into, std::string_view) { into.quick = true; }},
+  {"once", "", "run the hunted command one time only, and not without tensorsan as well",
+   [](Options& into, std::string_view) { into.once = true; }},
   {"gdb", "", "run a hunt's reproducer once under gdb, which stops at the failure",
    [](Options& into, std::string_view) { into.gdb = true; }},
   {"help", "", "show this text",

@@ -46,6 +46,7 @@ struct Options {
   bool compute_sanitizer = false;
   bool fail_fast = false;
   bool quick = false;
+  bool once = false;
   bool gdb = false;
   bool help = false;
 

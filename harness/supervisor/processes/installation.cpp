@@ -197,9 +197,14 @@ Launch launch_for(const Setup& setup) {
   auto variables = inherited_variables();
   // The loader splits its list at blanks and colons, so such a folder goes on the search path.
   std::string preloaded;
+  const auto for_gcc_builds = [&](int version) {
+    const fs::path stand_in = library_folder() / text("libtensorsan_gcc_asan_{}.so", version);
+    return setup.sanitizer == Sanitizer::address ? stand_in.string() : "";
+  };
   // A sanitizer has coverage callbacks that do nothing, so libFuzzer's must come before them.
-  for (const fs::path library : {setup.fuzzes ? libfuzzer() : "", deepbind, runtime,
-                                 newest_cxx_library(python, julia_program)}) {
+  for (const fs::path library :
+       {setup.fuzzes ? libfuzzer() : "", deepbind, runtime, for_gcc_builds(6), for_gcc_builds(8),
+        newest_cxx_library(python, julia_program)}) {
     const bool awkward = library.string().find_first_of(" :") != std::string::npos;
     if (awkward) {
       std::string& folders = variables["LD_LIBRARY_PATH"];

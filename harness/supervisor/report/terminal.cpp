@@ -91,6 +91,9 @@ std::string places_text(const Failure& failure) {
     lines += "  " + place.what + (place.step < 0 ? "" : text(" at step {}", place.step + 1));
     if (const std::string script = script_lines(place); !script.empty()) {
       lines += " at " + script + "\n";
+      const auto native = std::ranges::find_if_not(place.stack, is_script_line);
+      if (native != place.stack.end())
+        lines += "      in native code: " + short_name(*native) + "\n";
       continue;
     }
     std::vector<std::string> frames;
@@ -233,10 +236,11 @@ void print_finding(const Finding& finding, const std::string& replay_command) {
 
 void print_hunt_summary(const Summary& summary, const std::string& report_path) {
   print_notes(summary);
-  print(text("{}{} run(s), {} exchanges watched in {:.1f} s: {}.{}",
-             summary.interrupted ? "Interrupted. " : "", summary.programs, summary.steps,
-             summary.seconds, summary.findings.empty() ? "nothing found" : "1 finding",
-             report_path.empty() ? "" : " Report: " + report_path));
+  print(text(
+      "{}{} run(s), {} exchanges watched in {:.1f} s: {}.{}",
+      summary.interrupted ? "Interrupted. " : "", summary.programs, summary.steps, summary.seconds,
+      summary.findings.empty() ? "nothing found" : text("{} finding(s)", summary.findings.size()),
+      report_path.empty() ? "" : " Report: " + report_path));
 }
 
 void print_summary(const Summary& summary, const std::string& report_path) {

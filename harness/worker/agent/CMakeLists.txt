@@ -1,8 +1,7 @@
 # Preloaded into every process of the hunted command, so it cannot need Python's symbols.
-file(GLOB agent_sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB agent_sources CONFIGURE_DEPENDS *.cpp julia/*.cpp)
 tensorsan_loaded_library(hunt SHARED ${agent_sources})
 target_link_libraries(tensorsan_hunt PRIVATE tensorsan_memory)
-tensorsan_run_time_files(. hunt *.jl)
 
 # Loaded by the agent where it finds CPython.
 file(GLOB cpython_sources CONFIGURE_DEPENDS cpython/*.cpp)
@@ -18,6 +17,9 @@ endforeach()
 if(TENSORSAN_TESTS)
   add_executable(hunted_native "${PROJECT_SOURCE_DIR}/tests/hunted/native.cpp")
   target_compile_options(hunted_native PRIVATE -g -O0)
-  set_target_properties(hunted_native PROPERTIES
+  add_library(hunted_kernels MODULE "${PROJECT_SOURCE_DIR}/tests/hunted/kernels.cpp")
+  target_compile_options(hunted_kernels PRIVATE -g -O0)
+  set_target_properties(hunted_native hunted_kernels PROPERTIES CXX_VISIBILITY_PRESET default
+    LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/test-libraries"
     RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/test-libraries")
 endif()

@@ -10,15 +10,21 @@
 #include <csignal>
 #include <cstring>
 #include <filesystem>
+#include <utility>
 
 #include "core/support/files.hpp"
 #include "core/support/format.hpp"
 #include "core/support/spin_lock.hpp"
+#include "worker/agent/blocks.hpp"
 #include "worker/agent/faults.hpp"
 #include "worker/agent/frees.hpp"
 #include "worker/agent/growth.hpp"
-#include "worker/agent/julia.hpp"
+#include "worker/agent/julia/julia.hpp"
+#include "worker/agent/sampling.hpp"
 #include "worker/agent/stress.hpp"
+#include "worker/memory/canary_heap.hpp"
+#include "worker/memory/imports.hpp"
+#include "worker/memory/sanitizer.hpp"
 
 namespace tensorsan::hunt {
 namespace {
@@ -45,12 +51,6 @@ void drop_lock() {
   if (--lock_depth == 0) lock.unlock();
 }
 
-// Leaves the hunt time to end the whole command, before a parent complains of a lost child.
-[[noreturn]] void await_the_end(unsigned seconds) {
-  while (seconds > 0) seconds = sleep(seconds);
-  for (;;) syscall(SYS_exit_group, 1);
-}
-
 [[noreturn]] void finish_report() {
   write({.is_done = true});
   if (plan().stops_in_debugger) raise(SIGTRAP);
@@ -59,7 +59,7 @@ void drop_lock() {
 
 // These call into a runtime whose state may be broken, so the failure is stored without them first.
 void add_details(Failure& failure, std::span<const uintptr_t> holders) {
-  if (add_julia_lines(failure)) write({.failure = failure});
+  if (julia::add_lines(failure.places)) write({.failure = failure});
   if (script.last_words == nullptr || plan().stops_in_debugger) return;
   const std::string names = script.last_words(holders);
   if (names.empty()) return;
@@ -101,10 +101,41 @@ void start() {
   pthread_atfork(take_lock, drop_lock, drop_lock);
   catch_faults();
   frees::start();
+  blocks::start();
   stress::start();
   std::atexit(growth::judge);
   attach_to_python();
+  julia::attach();
   dlerror();
+}
+
+// The hunt starts the command again, with the runtime that this library needs.
+[[noreturn]] void ask_for_asan(const std::string& runtime) {
+  write({.needs_asan = runtime});
+  await_the_end();
+}
+
+// GCC links its runtime into a library, where it starts too late to replace malloc, and refuses to
+// start beside another.
+void look_for_asan() {
+  if (sanitizer::active() != Sanitizer::none) return;
+  redirect_imports({}, [](std::string_view path) {
+    if (path.find("/libasan.so") != path.npos || path.find("/libclang_rt.asan") != path.npos)
+      ask_for_asan(std::string(path));
+    return false;
+  });
+}
+
+// Enough to tell one failure of a run from another. The hunt is asked once for each.
+std::string key_of(const Failure& failure) {
+  constexpr size_t kFramesCompared = 12;
+  std::string key = failure.signature.to_text();
+  for (const Place& place : failure.places) {
+    for (const Frame& frame :
+         std::span(place.stack).first(std::min(place.stack.size(), kFramesCompared)))
+      key += text(" {}{}", frame.source, frame.offset);
+  }
+  return key;
 }
 
 }  // namespace
@@ -135,28 +166,40 @@ Locked::Locked() { take_lock(); }
 Locked::~Locked() { drop_lock(); }
 bool Locked::by_this_thread() { return lock_depth > 0; }
 
-Lines current_lines() {
-  ScriptStack stack;
-  script.read_stack(stack);
-  return script.name_lines(stack);
+void await_the_end(unsigned seconds) {
+  while (seconds > 0) seconds = sleep(seconds);
+  for (;;) syscall(SYS_exit_group, 1);
 }
 
-std::string innermost(const Lines& lines) {
-  return lines.empty() ? "an unknown line" : lines.front().source;
+bool is_failing() { return failing.load(std::memory_order_relaxed); }
+
+bool is_excused(const Failure& failure) {
+  if (!plan().asks_first || is_failing()) return false;
+  static auto& answers = *new std::map<std::string, bool>;
+  const Locked locked;
+  const auto [known, is_new] = answers.try_emplace(key_of(failure), false);
+  if (!is_new) return known->second;
+  const int program_errno = errno;
+  Record question = {.failure = failure, .question = int(answers.size())};
+  julia::add_lines(question.failure->places);
+  write(question);
+  const std::string path = session->folder + answer_file(getpid(), question.question);
+  constexpr int kPatience = 6000;
+  for (int waits = 0; waits < kPatience && access(path.c_str(), F_OK) != 0; ++waits) usleep(10'000);
+  known->second = read_file_or_nothing(path) == kExcused;
+  errno = program_errno;
+  return known->second;
 }
 
-Moment Moment::now() { return {current_lines(), Backtrace::capture()}; }
-
-Place Moment::as_place(std::string what) const {
-  Place place = {std::move(what), -1, lines};
-  for (const Frame& frame : native.frames()) place.stack.push_back(frame);
-  return place;
+void report(Failure failure, std::span<const uintptr_t> holders) {
+  if (!is_excused(failure)) fail(std::move(failure), holders);
 }
 
 void fail(Failure failure, std::span<const uintptr_t> holders) {
   while (lock_depth > 0) drop_lock();
   if (reporting) finish_report();
-  if (failing.exchange(true)) await_the_end(60);
+  if (failing.exchange(true)) await_the_end();
+  canary_heap::stop_freeing();
   reporting = true;
   write({.failure = failure});
   add_details(failure, holders);
@@ -174,12 +217,24 @@ void* next_function(std::atomic<void*>& cache, const char* name) {
 extern "C" void* dlopen(const char* file, int flags) noexcept {
   using namespace tensorsan::hunt;
   static std::atomic<void*> next;
-  void* library = reinterpret_cast<decltype(&dlopen)>(next_function(next, "dlopen"))(file, flags);
-  if (library != nullptr && session != nullptr && file != nullptr &&
-      std::strstr(file, "libpython") != nullptr) {
-    attach_to_python();
-    dlerror();
+  auto* const open = reinterpret_cast<decltype(&dlopen)>(next_function(next, "dlopen"));
+  const bool was_loading = std::exchange(sampling::is_loading(), true);
+  void* library = open(file, flags);
+  sampling::is_loading() = was_loading;
+  if (session == nullptr || file == nullptr || (flags & RTLD_NOLOAD) != 0) return library;
+  if (library == nullptr) {
+    // clang leaves the runtime to the program. Reading the error clears it, so it is made again.
+    const char* error = dlerror();
+    if (error != nullptr && std::strstr(error, "undefined symbol: __asan_") != nullptr &&
+        tensorsan::sanitizer::active() == tensorsan::Sanitizer::none) {
+      ask_for_asan("");
+    }
+    return open(file, flags);
   }
+  look_for_asan();
+  if (std::strstr(file, "libpython") != nullptr) attach_to_python();
+  if (std::strstr(file, "libjulia") != nullptr) julia::attach();
+  dlerror();
   return library;
 }
 

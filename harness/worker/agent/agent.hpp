@@ -4,28 +4,23 @@
 
 #include "core/messages/journal.hpp"
 #include "core/values/tensor_view.hpp"
-#include "worker/memory/backtrace.hpp"
+#include "worker/agent/moments.hpp"
 
 // The part of a hunt that lives inside each process of the hunted command.
 namespace tensorsan::hunt {
 
-// A thread's script frames as raw pointers, cheap enough to take at every free.
-struct ScriptStack {
-  struct Call {
-    const void* code;
-    int offset;
-  };
-  int depth = 0;
-  std::array<Call, 12> calls;
-};
-using Lines = std::vector<Frame>;
-
 // What the agent needs from a script runtime. Any thread may call these, with or without its lock.
 struct Interpreter {
   void (*read_stack)(ScriptStack&) = [](ScriptStack& stack) { stack.depth = 0; };
-  void (*read_stack_in_free)(ScriptStack&) = read_stack;  // Called at every one.
-  // The user's own lines, innermost first; the libraries' if there are none.
+  void (*read_stack_in_free)(ScriptStack&) = read_stack;  // Also in malloc.
   Lines (*name_lines)(const ScriptStack&) = [](const ScriptStack&) { return Lines(); };
+  // Grows when code dies that has been named. An older ScriptStack may then mean other lines.
+  std::atomic<uint64_t> code_epoch = 0;
+  // What Julia is to call in place of this function of the interpreter's; null for the function
+  // itself.
+  void* (*stand_in_for)(std::string_view symbol) = [](std::string_view) -> void* {
+    return nullptr;
+  };
   void (*before_free)(Span) = [](Span) {};
   void (*ask_for_safe_point)() = [] {};
   bool (*runs_without_lock)(uintptr_t instruction) = [](uintptr_t) { return false; };
@@ -52,20 +47,17 @@ class Locked {
   static bool by_this_thread();
 };
 
-// Where a thread was when something happened.
-struct Moment {
-  Lines lines;
-  Backtrace native = {};
-
-  static Moment now();
-  Place as_place(std::string what) const;
-};
-Lines current_lines();
-std::string innermost(const Lines& lines);  // "file:number"
-
 // Hands the failure to the hunt and ends the process. `holders` are objects that the last place of
 // the story is about.
 [[noreturn]] void fail(Failure failure, std::span<const uintptr_t> holders = {});
+
+// Whether the hunt has accepted this failure, and the program is to go on behind it.
+bool is_excused(const Failure& failure);
+// Fails, unless it is excused.
+void report(Failure failure, std::span<const uintptr_t> holders = {});
+bool is_failing();  // Some thread has called fail().
+// Leaves the hunt time to end the whole command, before a parent complains of a lost child.
+[[noreturn]] void await_the_end(unsigned seconds = 60);
 
 // Set on a thread that adds details to a failure. If it fails too, the report ends as it is.
 bool& is_reporting();

@@ -7,9 +7,10 @@
 #include <deque>
 #include <utility>
 
+#include "worker/agent/blocks.hpp"
 #include "worker/agent/frees.hpp"
+#include "worker/agent/julia/julia.hpp"
 #include "worker/agent/views.hpp"
-#include "worker/memory/sanitizer.hpp"
 
 namespace tensorsan::hunt::exports {
 namespace {
@@ -49,9 +50,10 @@ struct Export {
   int offers = 1;
   int consumptions = 0;
   int releases = 0;
-  Lines released = {};
+  Moment released = {};
   bool is_freed = false;
   std::optional<Moment> freed_early = {};
+  const char* how_freed = "freed";
 
   Export(const Fields& fields, Site* at, uintptr_t block)
       : deleter(*fields.deleter), context(*fields.context), site(at), interest(block) {}
@@ -70,28 +72,33 @@ auto& freed_structs = *new std::deque<uintptr_t>;
 std::atomic<uintptr_t> freed_under_consumer = 0;
 [[gnu::tls_model("initial-exec")]] thread_local const Release* running = nullptr;
 
-[[noreturn]] void fail_freed_struct(Place shared, const Moment& freed) {
-  fail({Kind::use_after_free,
-        {"struct-freed", {}, {}},
-        "the DLManagedTensor of an export was freed before its consumer had released it",
-        -1,
-        {std::move(shared),
-         freed.as_place("freed"),
-         {"still held by the consumer, which calls the deleter through it"}}});
+void report_freed_struct(Place shared, Place freed) {
+  const std::string how = freed.what;
+  Failure failure = {
+      Kind::use_after_free,
+      {"struct-freed", {}, {}},
+      "the DLManagedTensor of an export was " + how + " before its consumer had released it",
+      -1,
+      {std::move(shared),
+       std::move(freed),
+       {"still held by the consumer, which calls the deleter through it"}}};
+  if (how == "collected") failure.signature.traits.insert(kInJuliaObject);
+  report(failure);
 }
 
-[[noreturn]] void fail_freed_struct(const Export& entry) {
-  fail_freed_struct(entry.site->as_place("shared through DLPack"), *entry.freed_early);
+void report_freed_struct(Export& entry) {
+  const Moment freed = *std::exchange(entry.freed_early, std::nullopt);
+  report_freed_struct(entry.site->as_place("shared through DLPack"),
+                      freed.as_place(entry.how_freed));
 }
 
-[[noreturn]] void fail_released_twice(const Export& entry) {
-  fail({Kind::double_free,
-        {"deleter-twice", {}, {}},
-        "a DLPack export was released twice",
-        -1,
-        {entry.site->as_place("shared through DLPack"),
-         {"released", -1, entry.released},
-         Moment::now().as_place("released again")}});
+void report_released_twice(const Export& entry) {
+  report({Kind::double_free,
+          {"deleter-twice", {}, {}},
+          "a DLPack export was released twice",
+          -1,
+          {entry.site->as_place("shared through DLPack"), entry.released.as_place("released"),
+           Moment::now().as_place("released again")}});
 }
 
 // Some consumers call the deleter on a copy of the struct.
@@ -105,16 +112,19 @@ std::map<uintptr_t, Export>::iterator entry_for(void* managed, bool is_versioned
 }
 
 void release(void* managed, bool is_versioned) {
+  // A Julia finalizer may be the caller, just after the collection that freed the struct.
+  julia::announce_collected();
   Release current{};
   {
     const Locked locked;
     const auto found = entry_for(managed, is_versioned);
     if (found == ledger.end()) return;
     Export& entry = found->second;
-    if (entry.freed_early && !is_exiting()) fail_freed_struct(entry);
-    if (entry.owed() == 0 || (entry.is_freed && entry.releases > 0)) fail_released_twice(entry);
+    if (entry.freed_early && !is_exiting()) report_freed_struct(entry);
+    if (entry.owed() == 0 || (entry.is_freed && entry.releases > 0))
+      return report_released_twice(entry);
     ++entry.releases;
-    entry.released = current_lines();
+    entry.released = {current_lines()};
     if (entry.owed() == 0) views::forget(found->first);
     current = {entry.site, entry.deleter};
   }
@@ -127,17 +137,18 @@ void release(void* managed, bool is_versioned) {
 void release_legacy(void* managed) { release(managed, false); }
 void release_versioned(void* managed) { release(managed, true); }
 
-void adopt(void* managed, bool is_versioned, Span block) {
+void adopt(void* managed, bool is_versioned, std::optional<Span> block) {
   const auto address = uintptr_t(managed);
   const Fields fields(managed, is_versioned);
-  Site* site = exchange_at(current_lines());
+  Site* site = exchange_at();
   ledger.erase(address);
-  ledger.try_emplace(address, fields, site, block.begin);
+  ledger.try_emplace(address, fields, site, block ? block->begin : address);
+  if (!block) julia::watch(address);
   *fields.deleter = is_versioned ? release_versioned : release_legacy;
   const DLTensor* tensor = fields.tensor;
   const bool is_on_cpu = tensor != nullptr && tensor->device.device_type == kDLCPU;
   if (!is_on_cpu) return;
-  growth::on_share(site, block, uintptr_t(tensor->data) + tensor->byte_offset);
+  if (block) growth::on_share(site, *block, uintptr_t(tensor->data) + tensor->byte_offset);
   views::watch(address, {&kConsumer, reinterpret_cast<uintptr_t*>(&fields.tensor->data),
                          &views::kDLPack, site});
 }
@@ -147,20 +158,22 @@ void adopt(void* managed, bool is_versioned, Span block) {
 void on_offer(void* managed, bool is_versioned, bool is_new_capsule) {
   const auto address = uintptr_t(managed);
   // Elsewhere its free would not be seen, and it might not be writable.
-  const auto block = sanitizer::heap_block(address);
-  if (!block || is_exiting()) return;
+  const auto block = blocks::around(address);
+  if (!(block || julia::is_in_pool(address)) || is_exiting()) return;
+  julia::announce_collected();
   const Locked locked;
   const auto found = ledger.find(address);
   Export* entry = found == ledger.end() ? nullptr : &found->second;
-  if (frees::is_freed(address)) {
-    if (entry != nullptr && entry->releases > 0) fail_released_twice(*entry);
-    fail_freed_struct({"shared through DLPack", -1, current_lines()}, frees::moment_of(address));
+  if (blocks::is_freed(address)) {
+    if (entry != nullptr && entry->releases > 0) return report_released_twice(*entry);
+    return report_freed_struct(Moment::in_script().as_place("shared through DLPack"),
+                               frees::moment_of(address).as_place("freed"));
   }
   const Deleter deleter = *Fields(managed, is_versioned).deleter;
   if (deleter != release_legacy && deleter != release_versioned) {
     // One that is still owed has had our deleter wrapped by somebody else's.
     if (entry == nullptr || entry->is_freed || entry->owed() == 0)
-      adopt(managed, is_versioned, *block);
+      adopt(managed, is_versioned, block);
   } else if (entry != nullptr && entry->is_freed) {
     ledger.erase(found);  // A copy of another struct has taken this one's place.
   } else if (entry != nullptr && (is_new_capsule || entry->owed() == 0)) {
@@ -174,7 +187,7 @@ void on_consumption(void* managed) {
   if (found != ledger.end()) ++found->second.consumptions;
 }
 
-bool on_free(Span block) {
+bool on_free(Span block, const char* how) {
   bool holds_struct = false;
   for (auto at = ledger.lower_bound(block.begin); at != ledger.end() && at->first < block.end;
        ++at) {
@@ -184,6 +197,7 @@ bool on_free(Span block) {
     freed_structs.push_back(at->first);
     if (entry.consumptions > entry.releases && running == nullptr && !is_exiting()) {
       entry.freed_early = Moment::now();
+      entry.how_freed = how;
       freed_under_consumer = at->first;
       interpreter().ask_for_safe_point();
     }
@@ -198,8 +212,23 @@ bool on_free(Span block) {
 void judge() {
   if (freed_under_consumer == 0) return;
   const Locked locked;
-  const auto found = ledger.find(freed_under_consumer);
-  if (found != ledger.end() && found->second.freed_early) fail_freed_struct(found->second);
+  const auto found = ledger.find(freed_under_consumer.exchange(0));
+  if (found != ledger.end() && found->second.freed_early) report_freed_struct(found->second);
+}
+
+bool report_use_of(Span block) {
+  const Locked locked;
+  const auto found = ledger.lower_bound(block.begin);
+  if (found == ledger.end() || found->first >= block.end) return false;
+  Export& entry = found->second;
+  if (entry.freed_early) {
+    report_freed_struct(entry);
+  } else if (entry.releases > 0) {
+    report_released_twice(entry);
+  } else {
+    return false;
+  }
+  return true;
 }
 
 bool any_is_held() {

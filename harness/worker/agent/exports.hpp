@@ -11,7 +11,9 @@ void on_offer(void* managed, bool is_versioned, bool is_new_capsule);
 void on_consumption(void* managed);
 
 // The caller is Locked. True if the block holds a struct that a consumer may still read.
-bool on_free(Span block);
+bool on_free(Span block, const char* how);
+// Reports an access to a freed block, if it held a struct. True if it did, and that is excused.
+bool report_use_of(Span block);
 
 // Fails if a struct has been freed under its consumer.
 void judge();

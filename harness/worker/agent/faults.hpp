@@ -8,7 +8,9 @@ namespace tensorsan::hunt {
 // and a signal that they deal with is no failure.
 void catch_faults();
 
-// Fails at this thread's present place.
-[[noreturn]] void fail_here(Kind kind, const char* check, std::string title);
+// Reports that Python was called here without the GIL. It returns only if the hunt excuses that.
+void report_missing_gil(std::string title);
+
+Place this_place(const std::string& what);
 
 }  // namespace tensorsan::hunt

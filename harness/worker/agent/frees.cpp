@@ -5,8 +5,10 @@
 
 #include <algorithm>
 
+#include "worker/agent/blocks.hpp"
 #include "worker/agent/exports.hpp"
 #include "worker/agent/growth.hpp"
+#include "worker/agent/heap_faults.hpp"
 #include "worker/agent/views.hpp"
 #include "worker/memory/sanitizer.hpp"
 
@@ -14,7 +16,7 @@ namespace tensorsan::hunt::frees {
 namespace {
 
 constexpr auto kRelaxed = std::memory_order_relaxed;
-constexpr size_t kRemembered = size_t{1} << 16;
+constexpr size_t kMostRemembered = size_t{1} << 16;
 constexpr size_t kPoisonedBytes = 16384;
 // A poison pointer may be followed at an offset, so each free gets a stretch of addresses.
 constexpr size_t kStretch = 4096;
@@ -28,6 +30,8 @@ struct Free {
 };
 
 Free* latest = nullptr;  // A ring.
+// A first run keeps it small enough to stay in the processor's cache.
+size_t remembered = 0;
 std::atomic<uint64_t> freed_so_far = 0;
 Span poison_addresses;
 Span trap_addresses;
@@ -53,46 +57,32 @@ Span reserve(size_t size, int protection) {
   return memory == MAP_FAILED ? Span() : Span{uintptr_t(memory), uintptr_t(memory) + size};
 }
 
-// ASan cannot see prebuilt code read freed memory. This way such code faults on the first pointer
-// that it follows, and computes with nonsense.
-void poison(Span block, uint64_t number) {
-  const uintptr_t pointer = poison_addresses.begin + number % kStretches * kStretch + kStretch / 4;
-  std::fill_n(reinterpret_cast<uintptr_t*>(block.begin),
-              std::min(block.size(), kPoisonedBytes) / sizeof pointer, pointer);
+// Prebuilt code that reads freed memory then faults on the first pointer that it follows, and
+// computes with nonsense.
+uintptr_t poison_pointer(uint64_t number) {
+  return poison_addresses.begin + number % kStretches * kStretch + kStretch / 4;
 }
 
-void on_free(const volatile void* memory) {
+void on_sanitizers_free(const volatile void* memory) {
   const auto begin = uintptr_t(memory);
   if (begin == 0 || Locked::by_this_thread() || is_allocated(begin) == 0) return;
-  const Span block = {begin, begin + allocated_size(begin)};
-  interpreter().before_free(block);
-  bool may_poison = !is_exiting().load(kRelaxed);
-  if (interest_in(begin).load() > 0) {
-    const Locked locked;
-    if (exports::on_free(block)) may_poison = false;
-    views::on_free(block, views::Release::heap);
-    growth::on_free(begin);
-  }
-  if (!may_poison) return;
-  const uint64_t number = freed_so_far.fetch_add(1, kRelaxed);
-  Free& entry = latest[number % kRemembered];
-  entry.number = number;
-  entry.block = block;
-  interpreter().read_stack_in_free(entry.stack);
+  const size_t size = allocated_size(begin);
+  const uintptr_t poison = on_free({begin, begin + size});
   // TSan calls us before a realloc has copied the block.
-  if (sanitizer::active() == Sanitizer::address) poison(block, number);
-  views::tick(number);
+  if (poison == 0 || sanitizer::active() != Sanitizer::address) return;
+  std::fill_n(reinterpret_cast<uintptr_t*>(begin), std::min(size, kPoisonedBytes) / sizeof poison,
+              poison);
 }
 
 const Free* find_free(uintptr_t address) {
   if (is_poison_pointer(address)) {
     const uint64_t stretch = (address - poison_addresses.begin) / kStretch;
-    const Free& entry = latest[stretch % kRemembered];
+    const Free& entry = latest[stretch & (remembered - 1)];
     return entry.number % kStretches == stretch ? &entry : nullptr;
   }
   const uint64_t total = count();
-  for (uint64_t age = 1; age <= std::min<uint64_t>(total, kRemembered); ++age) {
-    const Free& entry = latest[(total - age) % kRemembered];
+  for (uint64_t age = 1; age <= std::min<uint64_t>(total, remembered); ++age) {
+    const Free& entry = latest[(total - age) & (remembered - 1)];
     if (entry.block.contains({address, address + 1})) return &entry;
   }
   return nullptr;
@@ -101,21 +91,52 @@ const Free* find_free(uintptr_t address) {
 }  // namespace
 
 void start() {
-  if (is_allocated == nullptr) return;
+  remembered = plan().is_thorough ? kMostRemembered : kMostRemembered / 16;
   poison_addresses = reserve(kStretches * kStretch, PROT_NONE);
   trap_addresses = reserve(kTrapBytes, PROT_NONE);
-  const Span ring = reserve(kRemembered * sizeof(Free), PROT_READ | PROT_WRITE);
-  if (poison_addresses.size() == 0 || ring.size() == 0) return;
-  latest = reinterpret_cast<Free*>(ring.begin);
-  if (!sanitizer::install_heap_hooks([](const volatile void*, size_t) {}, on_free))
-    latest = nullptr;
+  if (poison_addresses.size() > 0)
+    latest =
+        reinterpret_cast<Free*>(reserve(remembered * sizeof(Free), PROT_READ | PROT_WRITE).begin);
 }
 
-bool are_seen() { return latest != nullptr; }
+bool listen_to_sanitizer() {
+  return is_allocated != nullptr &&
+         sanitizer::install_heap_hooks([](const volatile void*, size_t) {}, on_sanitizers_free);
+}
+
+uintptr_t on_free(Span block) {
+  if (Locked::by_this_thread()) return 0;
+  if (is_in_overrun()) end_overrun();
+  interpreter().before_free(block);
+  bool may_poison = latest != nullptr && !is_exiting().load(kRelaxed);
+  if (has_interest(block.begin)) {
+    const Locked locked;
+    if (exports::on_free(block, "freed")) may_poison = false;
+    views::on_free(block, views::Release::heap);
+    growth::on_free(block.begin);
+  }
+  if (!may_poison) return 0;
+  const uint64_t number = freed_so_far.fetch_add(1, kRelaxed);
+  Free& entry = latest[number & (remembered - 1)];
+  entry.number = number;
+  entry.block = block;
+  interpreter().read_stack_in_free(entry.stack);
+  views::tick(number);
+  return poison_pointer(number);
+}
+
+void on_collected(uintptr_t address) {
+  const Locked locked;
+  exports::on_free({address, address + 1}, "collected");
+  views::on_free({address, address + 1}, views::Release::collection);
+}
+
 uint64_t count() { return freed_so_far.load(kRelaxed); }
 
 Interest::Interest(uintptr_t block) : block_(block) { ++interest_in(block_); }
 Interest::~Interest() { --interest_in(block_); }
+
+bool has_interest(uintptr_t block) { return interest_in(block).load() > 0; }
 
 Span reserve_trap(size_t size) {
   const size_t stride = (size / kStretch + 2) * kStretch;
@@ -129,21 +150,18 @@ bool is_poison_pointer(uintptr_t address) {
   return address - poison_addresses.begin < poison_addresses.size();
 }
 
-bool is_freed(uintptr_t address) {
-  return sanitizer::poison_in({address, address + 1}) == sanitizer::Poison::freed;
-}
-
 Moment moment_of(uintptr_t address) {
+  if (const auto guarded = blocks::freeing_of_guarded(address)) return *guarded;
   Moment moment;
   if (const Free* entry = find_free(address)) {
     moment.lines = interpreter().name_lines(entry->stack);
     address = entry->block.begin;
   }
-  if (asan_free_stack != nullptr && !is_poison_pointer(address) && is_freed(address)) {
-    auto& addresses = moment.native.addresses;
+  if (asan_free_stack != nullptr && !is_poison_pointer(address) && blocks::is_freed(address)) {
     int thread = 0;
-    moment.native.depth =
-        int(asan_free_stack(address, addresses.data(), addresses.size(), &thread));
+    moment.native.resize(Moment::kDeepest);
+    moment.native.resize(
+        asan_free_stack(address, moment.native.data(), moment.native.size(), &thread));
   }
   return moment;
 }
@@ -152,7 +170,7 @@ Moment moment_of(uintptr_t address) {
 
 extern "C" int munmap(void* begin, size_t size) noexcept {
   using namespace tensorsan::hunt;
-  if (frees::are_seen() && !Locked::by_this_thread()) {
+  if (blocks::are_seen() && !Locked::by_this_thread()) {
     const tensorsan::Span pages = {uintptr_t(begin), uintptr_t(begin) + size};
     interpreter().before_free(pages);
     const Locked locked;

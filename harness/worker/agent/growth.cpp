@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "core/support/format.hpp"
+#include "worker/agent/blocks.hpp"
 #include "worker/agent/frees.hpp"
+#include "worker/agent/julia/julia.hpp"
 #include "worker/agent/views.hpp"
 
 namespace tensorsan::hunt {
@@ -24,8 +26,8 @@ struct Shared {
       : site(at), size(block.size()), data(described), interest(block.begin) {}
 };
 
-auto& sites = *new std::map<std::string, Site>;
-auto& blocks = *new std::map<uintptr_t, Shared>;
+auto& sites = *new std::map<std::pair<Lines, std::vector<uintptr_t>>, Site>;
+auto& shared_blocks = *new std::map<uintptr_t, Shared>;
 bool knows_references = false;
 
 // A few buffers that are never freed, or a cache of some among many, are not growth.
@@ -41,22 +43,26 @@ std::string amount(size_t count, size_t bytes) {
 
 // The program may mean to keep them, so while it runs this is only a note.
 void note_growth(Site& site) {
-  if (site.live_bytes < kFewestBytes || !is_growth(site, site.live_blocks, site.live_bytes)) return;
+  if (site.moment.lines.empty() || site.live_bytes < kFewestBytes ||
+      !is_growth(site, site.live_blocks, site.live_bytes))
+    return;
   site.noted_blocks = site.live_blocks;
-  const std::string line = innermost(site.lines);
+  const std::string& line = site.moment.lines.innermost();
   note("memory:" + line, text("grows across exchanges: {} shared at {} were allocated at once",
                               amount(site.live_blocks, site.live_bytes), line));
 }
 
 }  // namespace
 
-Site* exchange_at(const Lines& lines) {
+Site* exchange_at(Moment moment) {
   ++counters().exchanges;
   int64_t never = 0;
-  counters().first_exchange.compare_exchange_strong(never, nanoseconds());
+  if (counters().first_exchange == never)
+    counters().first_exchange.compare_exchange_strong(never, nanoseconds());
+  if (!moment.native.empty()) julia::on_exchange();
   const Locked locked;
-  Site& site = sites[innermost(lines)];
-  if (site.exchanges++ == 0) site.lines = lines;
+  Site& site = sites[{Lines{{moment.lines.lines.front()}}, moment.native}];
+  if (site.exchanges++ == 0) site.moment = std::move(moment);
   return &site;
 }
 
@@ -64,18 +70,18 @@ namespace growth {
 
 void on_share(Site* site, Span block, uintptr_t data) {
   const Locked locked;
-  if (!blocks.try_emplace(block.begin, site, block, data).second) return;
+  if (!shared_blocks.try_emplace(block.begin, site, block, data).second) return;
   ++site->live_blocks;
   site->live_bytes += block.size();
   if (site->live_blocks > site->noted_blocks + site->noted_blocks / 4) note_growth(*site);
 }
 
 void on_free(uintptr_t block) {
-  const auto found = blocks.find(block);
-  if (found == blocks.end()) return;
+  const auto found = shared_blocks.find(block);
+  if (found == shared_blocks.end()) return;
   --found->second.site->live_blocks;
   found->second.site->live_bytes -= found->second.size;
-  blocks.erase(found);
+  shared_blocks.erase(found);
 }
 
 bool is_suspected() {
@@ -88,8 +94,8 @@ bool is_suspected() {
 void set_referenced(std::span<const uintptr_t> addresses) {
   const Locked locked;
   for (const uintptr_t address : addresses) {
-    const auto after = blocks.upper_bound(address);
-    if (after == blocks.begin()) continue;
+    const auto after = shared_blocks.upper_bound(address);
+    if (after == shared_blocks.begin()) continue;
     auto& [begin, shared] = *std::prev(after);
     if (address - begin <= shared.size) shared.is_referenced = true;
   }
@@ -97,24 +103,36 @@ void set_referenced(std::span<const uintptr_t> addresses) {
 }
 
 void judge() {
-  if (!knows_references) return;
+  // What Julia's wrappers hold is out of sight, and they need not be collected before the end.
+  if (!knows_references || julia::is_running()) return;
+  struct Leak {
+    size_t count = 0;
+    size_t bytes = 0;
+    Span largest;
+  };
   const Locked locked;
-  std::map<const Site*, std::pair<size_t, size_t>> leaked;
-  for (const auto& [begin, shared] : blocks) {
+  std::map<const Site*, Leak> leaks;
+  for (const auto& [begin, shared] : shared_blocks) {
     // A DLPack struct lives as long as a view that was made from it.
     if (shared.is_referenced || (shared.data != 0 && views::is_viewed(shared.data))) continue;
-    ++leaked[shared.site].first;
-    leaked[shared.site].second += shared.size;
+    Leak& leak = leaks[shared.site];
+    ++leak.count;
+    leak.bytes += shared.size;
+    if (shared.size > leak.largest.size()) leak.largest = {begin, begin + shared.size};
   }
   for (const auto& [line, site] : sites) {
-    const auto [count, bytes] = leaked[&site];
-    if (!is_growth(site, count, bytes)) continue;
-    fail({Kind::leak,
-          {"heap-grows", {}, {}},
-          text("memory grows across exchanges: {} were never freed, and nothing refers to them",
-               amount(count, bytes)),
-          -1,
-          {site.as_place("shared")}});
+    const Leak& leak = leaks[&site];
+    if (!is_growth(site, leak.count, leak.bytes)) continue;
+    Failure failure = {
+        Kind::leak,
+        {"heap-grows", {}, {}},
+        text("memory grows across exchanges: {} were never freed, and nothing refers to them",
+             amount(leak.count, leak.bytes)),
+        -1,
+        {site.as_place("shared")}};
+    const Place made = blocks::making_of(leak.largest.begin).as_place("made");
+    if (!made.stack.empty()) failure.places.push_back(made);
+    report(failure);
   }
 }
 

@@ -6,17 +6,17 @@
 namespace tensorsan::hunt {
 
 struct Site {
-  Lines lines;
+  Moment moment;
   uint64_t exchanges = 0;
   size_t live_blocks = 0;
   size_t live_bytes = 0;
   size_t noted_blocks = 0;
 
-  Place as_place(std::string what) const { return {std::move(what), -1, lines}; }
+  Place as_place(std::string what) const { return moment.as_place(std::move(what)); }
 };
 
-// Counts an exchange at `lines`. A site lasts as long as the process.
-Site* exchange_at(const Lines& lines);
+// Counts an exchange. A site lasts as long as the process.
+Site* exchange_at(Moment moment = Moment::in_script());
 
 namespace growth {
 

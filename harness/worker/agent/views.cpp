@@ -1,11 +1,15 @@
 #include "worker/agent/views.hpp"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <deque>
 
 #include "core/support/format.hpp"
+#include "worker/agent/blocks.hpp"
 #include "worker/agent/frees.hpp"
-#include "worker/memory/sanitizer.hpp"
+#include "worker/agent/julia/julia.hpp"
 
 namespace tensorsan::hunt::views {
 namespace {
@@ -37,7 +41,9 @@ struct Entry {
 struct Dangling {
   View view;                              // The one to report.
   std::map<uint64_t, uintptr_t> holders;  // By serial.
+  Moment made;
   Moment freed;
+  bool was_collected;
   Span trap;
   uint64_t last_exchange;  // The ends of its grace.
   uint64_t last_free;
@@ -80,11 +86,13 @@ void dangle(Span memory, std::span<const uintptr_t> holders, Moment freed, Relea
   const Span trap = frees::reserve_trap(memory.size());
   Dangling added = {{},
                     {},
+                    blocks::making_of(memory.begin),
                     std::move(freed),
+                    release == Release::collection,
                     trap,
                     exchanges + kGraceExchanges,
                     frees::count() + kGraceFrees,
-                    release == Release::heap};
+                    release != Release::unmapping};
   for (const uintptr_t holder : holders) {
     Entry& entry = entries.at(holder);
     added.holders[entry.serial] = holder;
@@ -106,11 +114,11 @@ void dangle(Span memory, std::span<const uintptr_t> holders, Moment freed, Relea
 }
 
 std::string lines_of(const Dangling& memory) {
-  return text("shared at {} was freed at {}", innermost(memory.view.site->lines),
-              innermost(memory.freed.lines));
+  return text("shared at {} was freed at {}", memory.view.site->moment.lines.innermost(),
+              memory.freed.lines.innermost());
 }
 
-[[noreturn]] void fail_for(const Dangling& memory, const Place* use) {
+void report_for(const Dangling& memory, const Place* use) {
   const View& view = memory.view;
   Failure failure = {
       Kind::use_after_free,
@@ -120,14 +128,17 @@ std::string lines_of(const Dangling& memory) {
   if (view.route->trait != nullptr) failure.signature.traits = {view.route->trait};
   if (view.route->site != nullptr) failure.signature.sites = {view.route->site};
   failure.places = {view.site->as_place(text("shared {}", view.route->name)),
-                    memory.freed.as_place("freed")};
+                    memory.freed.as_place(memory.was_collected ? "collected" : "freed")};
+  if (memory.was_collected) failure.signature.traits.insert(kInJuliaObject);
+  if (const Place made = memory.made.as_place("made"); !made.stack.empty())
+    failure.places.insert(failure.places.begin() + 1, made);
   if (use != nullptr) failure.places.push_back(*use);
   failure.places.push_back({text("still held by {}", view.holder->name)});
-  fail(failure, live_holders(memory));
+  report(failure, live_holders(memory));
 }
 
-const Dangling* first_lingering(bool at_end) {
-  const Dangling* lingering = nullptr;
+Dangling* first_lingering(bool at_end) {
+  Dangling* lingering = nullptr;
   next_deadline = kNever;
   for (Dangling& memory : dangling) {
     if (!memory.must_be_dropped) continue;
@@ -152,22 +163,23 @@ const Dangling* first_lingering(bool at_end) {
 
 void watch(uintptr_t holder, const View& view) {
   const uintptr_t address = *view.slot;
-  const auto holder_block = sanitizer::heap_block(holder);
-  if (!holder_block || address == 0 || is_exiting()) return;
-  const auto block = frees::is_trap(address) ? std::nullopt : sanitizer::heap_block(address);
+  const auto holder_block = blocks::around(holder);
+  if (!(holder_block || julia::is_in_pool(holder)) || address == 0 || is_exiting()) return;
+  const auto block = frees::is_trap(address) ? std::nullopt : blocks::around(address);
   const Locked locked;
   forget(holder);
-  entries.try_emplace(holder, view, ++serials, holder_block->begin, block ? block->begin : 0);
+  entries.try_emplace(holder, view, ++serials, holder_block ? holder_block->begin : holder,
+                      block ? block->begin : address);
   ++exchanges;
   if (frees::is_trap(address)) {
     for (Dangling& memory : dangling) {
       if (memory.trap.contains({address, address})) memory.holders[serials] = holder;
     }
-  } else if (block && frees::is_freed(address)) {
+  } else if (block && blocks::is_freed(address)) {
     dangle(*block, std::array{holder}, frees::moment_of(address), Release::heap);
   } else {
     by_data.insert({address, holder});
-    if (block) growth::on_share(view.site, *block);
+    block ? growth::on_share(view.site, *block) : julia::watch(address);
   }
 }
 
@@ -215,19 +227,30 @@ bool any_lingers(bool at_end) {
 
 void judge(bool at_end) {
   const Locked locked;
-  if (const Dangling* memory = first_lingering(at_end)) fail_for(*memory, nullptr);
+  while (Dangling* memory = first_lingering(at_end)) {
+    report_for(*memory, nullptr);
+    memory->must_be_dropped = false;
+  }
 }
 
-void fail_at_trap(uintptr_t address, const Place& use) {
+void report_trap(uintptr_t address, const Place& use) {
   const Locked locked;
-  for (const Dangling& memory : dangling) {
-    if (memory.trap.contains({address, address + 1})) fail_for(memory, &use);
+  const auto memory = std::ranges::find_if(
+      dangling, [&](const Dangling& each) { return each.trap.contains({address, address + 1}); });
+  const uintptr_t page = address / getpagesize() * getpagesize();
+  Span trap = {page, page + getpagesize()};
+  if (memory != dangling.end()) {
+    report_for(*memory, &use);
+    memory->must_be_dropped = false;
+    trap = memory->trap;
+  } else {
+    report({Kind::use_after_free,
+            {"dangling-view", {}, {}},
+            "a view was used long after its memory was freed",
+            -1,
+            {use}});
   }
-  fail({Kind::use_after_free,
-        {"dangling-view", {}, {}},
-        "a view was used long after its memory was freed",
-        -1,
-        {use}});
+  mprotect(reinterpret_cast<void*>(trap.begin), trap.size(), PROT_READ | PROT_WRITE);
 }
 
 }  // namespace tensorsan::hunt::views

@@ -37,7 +37,7 @@ void forget(uintptr_t holder);
 std::optional<View> find(uintptr_t holder);
 bool is_viewed(uintptr_t address);
 
-enum class Release { heap, unmapping };
+enum class Release { heap, collection, unmapping };
 void on_free(Span memory, Release release);  // The caller is Locked.
 void tick(uint64_t frees);
 
@@ -45,6 +45,7 @@ void tick(uint64_t frees);
 bool any_lingers(bool at_end);
 void judge(bool at_end);
 
-[[noreturn]] void fail_at_trap(uintptr_t address, const Place& use);
+// If the hunt excuses the use, the trap holds zeros from then on.
+void report_trap(uintptr_t address, const Place& use);
 
 }  // namespace tensorsan::hunt::views

@@ -20,9 +20,11 @@ struct Handler {
   void (*release)(void*, void*, size_t);
 };
 
+ServeData serve_data = nullptr;
+
 void* allocate_data(size_t size, bool is_zeroed, const void* site) {
   if (points::allocation_fails()) return nullptr;
-  void* guarded = guarded_heap::serve({size, guarded_heap::Origin::numpy_data, site, 0, is_zeroed});
+  void* guarded = serve_data({size, guarded_heap::Origin::numpy_data, site, 0, is_zeroed});
   if (guarded != nullptr) return guarded;
   return is_zeroed ? std::calloc(1, size) : std::malloc(size);
 }
@@ -30,7 +32,8 @@ void* allocate_data(size_t size, bool is_zeroed, const void* site) {
 }  // namespace
 
 // The default handler is edited in place, because PyDataMem_SetHandler holds for one thread only.
-void disable_numpy_cache(const py::Ref& table) {
+void disable_numpy_cache(const py::Ref& table, ServeData serve) {
+  serve_data = serve;
   if (table.is_none()) return;
   auto* const* api = static_cast<PyObject***>(PyCapsule_GetPointer(table.get(), nullptr));
   auto* handler =
@@ -50,6 +53,6 @@ void disable_numpy_cache(const py::Ref& table) {
   };
 }
 
-void disable_numpy_cache() { disable_numpy_cache(py::support("numpy_api")()); }
+void disable_numpy_cache() { disable_numpy_cache(py::support("numpy_api")(), guarded_heap::serve); }
 
 }  // namespace tensorsan

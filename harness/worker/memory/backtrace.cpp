@@ -23,26 +23,37 @@ Origin origin_of(uintptr_t address) {
 
 }  // namespace
 
-Backtrace Backtrace::capture() {
-  Backtrace trace{};
+size_t unwind(std::span<uintptr_t> addresses) {
+  std::span<uintptr_t> unfilled = addresses;
   _Unwind_Backtrace(
       [](_Unwind_Context* context, void* target) {
-        auto& filling = *static_cast<Backtrace*>(target);
+        auto& rest = *static_cast<std::span<uintptr_t>*>(target);
         int exact = 0;
-        const uintptr_t address = _Unwind_GetIPInfo(context, &exact);
-        if (address != 0) filling.addresses[filling.depth++] = address - (exact != 0 ? 0 : 1);
-        return filling.depth == int(filling.addresses.size()) ? _URC_END_OF_STACK : _URC_NO_REASON;
+        if (const uintptr_t address = _Unwind_GetIPInfo(context, &exact); address != 0) {
+          rest.front() = address - (exact != 0 ? 0 : 1);
+          rest = rest.subspan(1);
+        }
+        return rest.empty() ? _URC_END_OF_STACK : _URC_NO_REASON;
       },
-      &trace);
+      &unfilled);
+  return addresses.size() - unfilled.size();
+}
+
+Frame frame_at(uintptr_t address) {
+  const Origin origin = origin_of(address);
+  return {origin.module, origin.offset};
+}
+
+Backtrace Backtrace::capture() {
+  Backtrace trace{};
+  trace.depth = int(unwind(trace.addresses));
   return trace;
 }
 
 std::vector<Frame> Backtrace::frames() const {
   std::vector<Frame> stack;
-  for (int i = 0; i < depth; ++i) {
-    const Origin origin = origin_of(addresses[i]);
-    stack.push_back({origin.module, origin.offset});
-  }
+  stack.reserve(depth);
+  for (int i = 0; i < depth; ++i) stack.push_back(frame_at(addresses[i]));
   return stack;
 }
 

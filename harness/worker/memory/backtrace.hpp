@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "core/messages/failure.hpp"
@@ -18,5 +19,9 @@ struct Backtrace {
   // In the sanitizers' format, with no allocation, so a signal handler may call it.
   void print(int descriptor) const;
 };
+
+// Fills `addresses` from this thread's stack, innermost first, and says how many there were.
+size_t unwind(std::span<uintptr_t> addresses);
+Frame frame_at(uintptr_t address);
 
 }  // namespace tensorsan

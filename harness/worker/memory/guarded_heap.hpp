@@ -50,12 +50,17 @@ struct Misuse {
   uintptr_t address;
   Block block;
 };
-enum class Access { read, write };
+using tensorsan::Access;
 // What a fault at `address` means, if it concerns this heap. Safe in a signal handler.
 std::optional<Misuse> explain_fault(uintptr_t address, Access access);
 // Told of double frees, frees of an address inside a block, and overwritten slack. If the handler
 // returns, so does the call that found the misuse. The first handler prints the title and aborts.
 void on_misuse(void (*handler)(const Misuse&));
+// Lets the program go on after a fault: the page of `address` becomes accessible, and its slot is
+// not used again. The page holds zeros if the block was freed, and the slack's pattern otherwise.
+bool lift_guard(uintptr_t address);
+// The last byte that has been written in the lifted page of a live block.
+std::optional<uintptr_t> furthest_write(uintptr_t lifted);
 // Checks the slack of one live block, or of all, without waiting for a release.
 void check_slack(const void* block);
 void check_all_slack();

@@ -106,8 +106,10 @@ struct Definition {
   uintptr_t address = 0;
 };
 
-Definition first_definition(const std::vector<dl_phdr_info>& libraries, std::string_view name) {
+Definition first_definition(const std::vector<dl_phdr_info>& libraries, std::string_view name,
+                            std::string_view in_path) {
   for (const dl_phdr_info& library : libraries) {
+    if (std::string_view(library.dlpi_name).find(in_path) == in_path.npos) continue;
     const Elf64_Sym* symbol = function_in(library, name);
     if (symbol == nullptr) continue;
     if (&library == &libraries.front()) break;
@@ -132,15 +134,26 @@ void redirect_imports(std::span<const Redirection> redirections,
   }
 }
 
-void* shared_definition(std::string_view symbol) {
-  return reinterpret_cast<void*>(first_definition(loaded_objects(), symbol).address);
+bool is_in_loaded_file(uintptr_t address) {
+  const auto holds_it = [](dl_phdr_info* library, size_t, void* wanted) {
+    return int(std::ranges::any_of(
+        std::span(library->dlpi_phdr, library->dlpi_phnum), [&](const Elf64_Phdr& segment) {
+          return segment.p_type == PT_LOAD &&
+                 uintptr_t(wanted) - library->dlpi_addr - segment.p_vaddr < segment.p_memsz;
+        }));
+  };
+  return dl_iterate_phdr(holds_it, reinterpret_cast<void*>(address)) != 0;
 }
 
-void replace_definitions(std::span<const Redirection> redirections) {
+void* shared_definition(std::string_view symbol, std::string_view library) {
+  return reinterpret_cast<void*>(first_definition(loaded_objects(), symbol, library).address);
+}
+
+void replace_definitions(std::span<const Redirection> redirections, std::string_view definer) {
   const std::vector<dl_phdr_info> libraries = loaded_objects();
   std::vector<uintptr_t> originals;
   for (const Redirection& redirection : redirections) {
-    const Definition defined = first_definition(libraries, redirection.symbol);
+    const Definition defined = first_definition(libraries, redirection.symbol, definer);
     originals.push_back(defined.address);
     if (defined.address == 0) continue;
     overwrite(*defined.library, uintptr_t(&defined.symbol->st_value),

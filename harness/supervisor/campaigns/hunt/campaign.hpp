@@ -16,6 +16,7 @@ struct HuntPlan {
   Destination destination;
   std::optional<int> attempts = {};  // To measure how often a finding comes back.
   bool is_quick = false;             // Report a failure without reducing or measuring it.
+  bool runs_once = false;            // The command must not be repeated, even without tensorsan.
 };
 
 Status run_hunt(const HuntPlan& plan);

@@ -16,14 +16,15 @@ namespace fs = std::filesystem;
 using Variables = std::map<std::string, std::string>;
 
 // The rest of a worker's environment, such as its thread counts, would change the user's program.
-constexpr const char* kTakenFromWorkers[] = {
-    "LD_PRELOAD",     "LD_LIBRARY_PATH",          "ASAN_OPTIONS", "TSAN_OPTIONS", "UBSAN_OPTIONS",
-    "GLIBC_TUNABLES", "ARROW_DEFAULT_MEMORY_POOL"};
+constexpr const char* kTakenFromWorkers[] = {"LD_PRELOAD",    "LD_LIBRARY_PATH",
+                                             "ASAN_OPTIONS",  "TSAN_OPTIONS",
+                                             "UBSAN_OPTIONS", "ARROW_DEFAULT_MEMORY_POOL"};
 // Nobody looks at freed memory between steps here, so it has to stay freed for longer.
-// The agent poisons freed blocks itself, and ASan must not fill them over that.
+// The agent poisons freed blocks itself, and ASan must not fill them over that. The CUDA driver
+// maps its memory where ASan would keep a gap.
 constexpr std::string_view kAddressOptions =
     ":verify_asan_link_order=0:quarantine_size_mb=64:max_malloc_fill_size=0:max_free_fill_size=0"
-    ":allocator_release_to_os_interval_ms=-1:detect_container_overflow=0";
+    ":allocator_release_to_os_interval_ms=-1:detect_container_overflow=0:protect_shadow_gap=0";
 
 Variables variables_of(const std::vector<std::string>& entries) {
   Variables variables;
@@ -70,12 +71,12 @@ bool brings_sanitizer(const std::string& program) {
 }
 
 // The loader splits its list at blanks and colons, so such a folder goes on the search path.
-std::string preloadable(const char* name, Variables& variables) {
-  const std::string folder = library_folder();
-  if (folder.find_first_of(" :") == folder.npos) return folder + "/" + name;
+std::string preloadable(const fs::path& library, Variables& variables) {
+  const std::string folder = library.parent_path();
+  if (folder.find_first_of(" :") == folder.npos) return library;
   std::string& folders = variables["LD_LIBRARY_PATH"];
   folders += (folders.empty() ? "" : ":") + folder;
-  return name;
+  return library.filename();
 }
 
 }  // namespace
@@ -104,8 +105,9 @@ Launch plain_launch(const Recipe& recipe) { return {recipe.command, own_environm
 Launch watched_launch(const Recipe& recipe, const std::string& folder) {
   const std::string& program = recipe.command[0];
   const bool has_own = brings_sanitizer(program);
-  const Sanitizer sanitizer =
-      has_own ? Sanitizer::none : *find_name<Sanitizer>(kSanitizerNames, recipe.sanitizer);
+  const Sanitizer sanitizer = has_own || !recipe.runtime.empty()
+                                  ? Sanitizer::none
+                                  : *find_name<Sanitizer>(kSanitizerNames, recipe.sanitizer);
   Variables variables = variables_of(own_environment());
   const Variables workers = variables_of(launch_for({program, sanitizer}).environment);
   for (const char* name : kTakenFromWorkers) {
@@ -116,29 +118,33 @@ Launch watched_launch(const Recipe& recipe, const std::string& folder) {
   variables["JULIA_PROBE_LIBSTDCXX"] = "0";
   // The agent comes after the sanitizer, whose interceptors then call ours.
   std::string& preloaded = variables["LD_PRELOAD"];
-  if (!has_own) preloaded = preloadable("libtensorsan_deepbind.so", variables) + " " + preloaded;
-  preloaded += " " + preloadable("libtensorsan_hunt.so", variables);
+  if (!has_own && !recipe.runtime.empty())
+    preloaded = preloadable(recipe.runtime, variables) + " " + preloaded;
+  if (!has_own)
+    preloaded =
+        preloadable(library_folder() / "libtensorsan_deepbind.so", variables) + " " + preloaded;
+  preloaded += " " + preloadable(library_folder() / "libtensorsan_hunt.so", variables);
   variables["ASAN_OPTIONS"] += kAddressOptions;
   // In Python the agent keeps the script's line for each free, which says more and costs less.
-  if (!is_named(program, "py")) variables["ASAN_OPTIONS"] += ":malloc_context_size=8";
+  // Code that is built with ASan has the frame pointers that its stacks need.
+  if (!is_named(program, "py") || !recipe.plan.guards)
+    variables["ASAN_OPTIONS"] += ":malloc_context_size=12";
   for (const char* options : {"ASAN_OPTIONS", "TSAN_OPTIONS", "UBSAN_OPTIONS"}) {
-    variables[options] += text(":log_path='{}/{}'", folder, kSanitizerLog);
+    // The last setting of an option holds. The hunt must find the log, and names its frames itself.
+    if (const char* users = std::getenv(options)) variables[options] += text(":{}", users);
+    variables[options] += text(":symbolize=0:log_path='{}/{}'", folder, kSanitizerLog);
   }
 
   Launch launch = {recipe.command, {}};
-  if (is_named(program, "julia")) {
-    // After the channel, which Julia's version manager wants first.
-    const bool has_channel = recipe.command.size() > 1 && recipe.command[1].starts_with('+');
-    launch.arguments.insert(launch.arguments.begin() + (has_channel ? 2 : 1),
-                            "--load=" + (library_folder() / "hunt/collector.jl").string());
-  }
   for (const auto& [name, value] : variables) launch.environment.push_back(name + "=" + value);
   return launch;
 }
 
-// gdb itself must not be preloaded, so `env` sets the variables and gdb follows its exec.
+// gdb itself must not be preloaded, so `env` sets the variables and gdb follows its exec. The agent
+// judges each fault, and stops at a trap if it is a failure.
 Launch under_debugger(const Launch& watched) {
-  Launch launch = {{find_program("gdb"), "-q", "-ex", "run", "--args", find_program("env")},
+  Launch launch = {{find_program("gdb"), "-q", "-ex", "handle SIGSEGV nostop noprint", "-ex", "run",
+                    "--args", find_program("env")},
                    own_environment()};
   if (launch.arguments[0].empty()) throw InputError("--gdb needs gdb on PATH");
   for (const std::string& entry : watched.environment) {

@@ -4,6 +4,10 @@
 #include <filesystem>
 
 #include "core/support/format.hpp"
+#include "core/support/strings.hpp"
+#include "supervisor/campaigns/hunt/advice.hpp"
+#include "supervisor/campaigns/hunt/blame.hpp"
+#include "supervisor/findings/location.hpp"
 #include "supervisor/processes/symbols.hpp"
 
 namespace tensorsan::hunt {
@@ -52,37 +56,75 @@ std::vector<std::string> libraries_in(const Failure& failure, const Run& run) {
   std::vector<std::string> libraries;
   for (const auto& [name, version] : run.versions) {
     const bool is_named = story.find(name) != story.npos;
-    if (name != "python" && is_named) libraries.push_back(name);
+    if (name != "python" && name != "julia" && is_named) libraries.push_back(name);
   }
   return libraries;
 }
 
-// Where a place is, in terms that do not change with the folder or the address.
+// Where a place is, in terms that do not change with the folder, the address or the line's number.
 std::string position_of(const Place& place) {
-  const auto found = std::ranges::find_if_not(place.stack, is_plumbing);
-  if (found == place.stack.end()) return {};
-  const Frame& frame = *found;
-  return is_script_line(frame) ? file_name(frame.source)
-                               : text("{}+{}", file_name(frame.module), frame.offset);
+  if (place.stack.empty()) return {};
+  const Frame& frame = place.stack.front();
+  if (!is_script_line(frame)) return location_of(frame).module + " " + location_of(frame).function;
+  const std::string code = source_text(frame);
+  const std::string name = file_name(frame.source);
+  return code.empty() ? name
+                      : text("{} {} {}", name.substr(0, name.rfind(':')), frame.function, code);
+}
+
+std::string native_position_of(const Place& place) {
+  const auto native = std::ranges::find_if_not(place.stack, is_script_line);
+  return native == place.stack.end() ? position_of(place) : position_of({"", -1, {*native}});
+}
+
+// The later places move with the stress: they are where a collection fell or the damage showed.
+std::string id_of(const Failure& failure) {
+  const Signature& signature = failure.signature;
+  std::string cause = text("hunt {} {}", signature.check, kAccessNames[int(failure.access)]);
+  if (signature.traits.contains(kInFinalizer))
+    return finding_id(cause + join(libraries_at_fault(failure), " "));
+  if (failure.places.empty()) return finding_id(cause);
+  cause += " " + position_of(failure.places.front());
+  // A write may be noticed only later, by a canary, so the writer can be no part of its id.
+  if (failure.kind == Kind::crash || signature.check.starts_with("read-"))
+    cause += " " + native_position_of(failure.places.back());
+  return finding_id(cause);
 }
 
 }  // namespace
 
-std::string id_of(const Failure& failure) {
-  // The later places move with the stress: they are where a collection fell or the damage showed.
+std::string first_id_of(const Failure& failure) {
   std::string cause = "hunt " + failure.signature.check;
-  if (!failure.places.empty()) cause += " " + position_of(failure.places.front());
-  return finding_id(cause);
+  if (failure.places.empty()) return finding_id(cause);
+  const std::vector<Frame>& stack = failure.places.front().stack;
+  const auto frame = std::ranges::find_if_not(stack, is_plumbing);
+  if (frame == stack.end()) return finding_id(cause + " ");
+  return finding_id(cause + " " +
+                    (is_script_line(*frame)
+                         ? file_name(frame->source)
+                         : text("{}+{}", file_name(frame->module), frame->offset)));
 }
 
 Finding explain(const Run& run) {
-  Finding finding = {id_of(*run.failure), *run.failure, {}};
-  symbolize(finding.failure);
+  Finding finding = {{}, *run.failure, {}};
+  Failure& failure = finding.failure;
+  focus_stacks(failure);
+  finding.id = id_of(failure);
+  symbolize(failure);
   Hunted& hunted = finding.hunted.emplace();
-  hunted.libraries = libraries_in(finding.failure, run);
-  add_sites(finding.failure, hunted.libraries);
-  const KnownBug* bug = match_known_bug(finding.failure.signature, run.versions);
+  const std::vector<std::string> involved = libraries_in(failure, run);
+  add_sites(failure, involved);
+  hunted.libraries = libraries_at_fault(failure);
+  if (hunted.libraries.empty() && failure.kind != Kind::deadlock &&
+      !failure.signature.traits.contains(kNoticedLater))
+    hunted.libraries = involved;
+  const KnownBug* bug = match_known_bug(failure.signature, run.versions);
   if (bug != nullptr && bug->affects(run.versions)) hunted.upstream = bug;
+  if (const std::string died = what_died(failure); !died.empty())
+    failure.title += "; it died with " + died;
+  const bool has_advice = hunted.upstream != nullptr && !hunted.upstream->avoid.empty();
+  if (const std::string advice = advice_for(failure); !advice.empty() && !has_advice)
+    failure.places.emplace_back("to avoid it: " + advice);
   return finding;
 }
 

@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstring>
 #include <fstream>
@@ -15,8 +16,10 @@
 #include "core/support/format.hpp"
 #include "core/support/strings.hpp"
 #include "supervisor/campaigns/hunt/command.hpp"
+#include "supervisor/campaigns/hunt/hangs.hpp"
 #include "supervisor/processes/fault_classifier.hpp"
 #include "supervisor/processes/process.hpp"
+#include "supervisor/processes/symbols.hpp"
 
 namespace tensorsan::hunt {
 namespace {
@@ -27,11 +30,18 @@ constexpr int kPollMilliseconds = 10;
 // For a failing process to finish its report: at most, and if it is not even trying to run.
 constexpr double kDetailSeconds = 60;
 constexpr double kStuckSeconds = 5;
+// For threads that wait for each other to count as a deadlock; less if the run must end anyway.
+constexpr double kDeadlockSeconds = 10;
+constexpr double kShortDeadlockSeconds = 2;
+// For the next thread to give its stack. One that blocks the signal never does.
+constexpr double kStackSeconds = 2;
+constexpr size_t kMostThreadsShown = 8;
 
 // The files of one run, and what has been read from them.
 class Journal {
  public:
-  explicit Journal(const Plan& plan) : folder_(fs::temp_directory_path() / "tensorsan-XXXXXX") {
+  Journal(const Plan& plan, const Runner::Excuses& excuses)
+      : excuses_(excuses), folder_(fs::temp_directory_path() / "tensorsan-XXXXXX") {
     if (mkdtemp(folder_.data()) == nullptr) {
       throw InputError(text("cannot create {}: {}", folder_, strerror(errno)));
     }
@@ -65,6 +75,9 @@ class Journal {
     records_.clear();
     run.processes = counters_->processes;
     run.exchanges = counters_->exchanges;
+    run.guarded_arrays = counters_->guarded_arrays;
+    run.unguarded_arrays = counters_->unguarded_arrays;
+    run.guarded_blocks = counters_->guarded_blocks;
   }
 
   void finish(Run& run) {
@@ -85,12 +98,26 @@ class Journal {
   }
 
  private:
+  void answer(const Record& question, Run failing) const {
+    failing.failure = question.failure;
+    write_atomically(folder_ + answer_file(question.process, question.question),
+                     excuses_(failing) ? kExcused : "");
+  }
+
   void take(const Record& record, Run& run) {
+    if (record.question != 0) return answer(record, run);
+    if (record.thread) run.threads.push_back(*record.thread);
+    if (record.needs_asan) run.needs_asan = record.needs_asan;
     if (record.event && failing_ == 0 && !contains(run.events, *record.event)) {
       run.events.push_back(*record.event);
     }
     for (const auto& [topic, sentence] : record.notes) run.notes[topic] = sentence;
     run.versions.insert(record.versions.begin(), record.versions.end());
+    if (record.is_done && failing_ == 0)
+      run.failure = {Kind::crash,
+                     {"signal", {}, {}},
+                     "the process failed, and crashed before it could say how"};
+    if (run.failure && failing_ == 0) failing_ = record.process;
     if (record.failure && failing_ == 0) {
       failing_ = record.process;
       since_failure_ = {};
@@ -100,6 +127,7 @@ class Journal {
     is_done_ = is_done_ || record.is_done;
   }
 
+  const Runner::Excuses& excuses_;
   std::string folder_;
   Counters* counters_ = nullptr;
   std::ifstream records_;
@@ -118,7 +146,17 @@ void add_fault(const std::string& log, Run& run) {
   if (is_limit && (run.failure || run.processes == 0))
     throw InputError("the sanitizer could not go on: " + printable(trim(log)));
   if (!fault || (run.failure && !is_reported)) return;
-  if (run.failure && fault->places.empty()) fault->places = run.failure->places;
+  const std::vector<Place> in_script = run.failure ? run.failure->places : std::vector<Place>();
+  for (const Place& scripts : in_script) {
+    const auto same = std::ranges::find_if(
+        fault->places, [&](const Place& place) { return scripts.what.starts_with(place.what); });
+    if (same == fault->places.end()) {
+      fault->places.push_back(scripts);
+    } else {
+      same->stack.insert(same->stack.begin(), scripts.stack.begin(),
+                         std::ranges::find_if_not(scripts.stack, is_script_line));
+    }
+  }
   run.failure = fault;
 }
 
@@ -164,27 +202,71 @@ bool await(pid_t command, Input& input, Run& run, const std::function<bool()>& i
   return false;
 }
 
+void collect_stacks(Journal& journal, Run& run) {
+  const size_t asked = ask_for_stacks();
+  for (Stopwatch since_answer;
+       run.threads.size() < asked && since_answer.seconds() < kStackSeconds;) {
+    const size_t before = run.threads.size();
+    usleep(kPollMilliseconds * 1000);
+    journal.read_into(run);
+    if (run.threads.size() > before) since_answer = {};
+  }
+  // Idle threads of pools have no script lines. The order must not depend on who answered first.
+  const auto has_lines = [](const Place& place) {
+    return !place.stack.empty() && is_script_line(place.stack.front());
+  };
+  if (std::ranges::any_of(run.threads, has_lines))
+    std::erase_if(run.threads, std::not_fn(has_lines));
+  std::ranges::sort(run.threads, {}, [](const Place& place) {
+    return std::pair(place.what, place.stack.empty() ? "" : place.stack.front().source);
+  });
+  if (run.threads.size() > kMostThreadsShown) run.threads.resize(kMostThreadsShown);
+}
+
+// A shell gives its child's signal as an exit status.
+int without_shell(int status) {
+  constexpr int kSignalBase = 128;
+  return WIFEXITED(status) && WEXITSTATUS(status) > kSignalBase
+             ? W_EXITCODE(0, WEXITSTATUS(status) - kSignalBase)
+             : status;
+}
+
 }  // namespace
 
-Runner::Runner() { prctl(PR_SET_CHILD_SUBREAPER, 1); }
+Failure hang_of(const Run& stopped, std::string title) {
+  return {Kind::deadlock, {"hang", {}, {}}, std::move(title), -1, stopped.threads};
+}
+
+Runner::Runner(Excuses excuses) : excuses_(std::move(excuses)) { prctl(PR_SET_CHILD_SUBREAPER, 1); }
 
 Run Runner::watched(const Recipe& recipe, Output output, const ShouldStop& should_stop) {
-  Journal journal(recipe.plan);
+  if (recipe.is_plain) return plain(recipe, should_stop);
+  Journal journal(recipe.plan, excuses_);
   const bool is_debugged = recipe.plan.stops_in_debugger;
   Launch launch = watched_launch(recipe, journal.folder());
   if (is_debugged) launch = under_debugger(launch);
   const pid_t command =
       start(launch, recipe.directory, input_.open_for_run(output == Output::shown), output, true);
   Run run;
+  DeadlockWatch deadlock;
+  bool is_deadlocked = false;
   const bool has_ended = await(command, input_, run, [&] {
     journal.read_into(run);
     if (is_debugged) return false;
-    return run.failure ? journal.has_whole_failure() : is_interrupted() || should_stop(run);
+    if (run.failure) return journal.has_whole_failure();
+    if (run.needs_asan || is_interrupted()) return true;
+    const double stuck = deadlock.seconds_stuck();
+    if (stuck < kDeadlockSeconds && !should_stop(run)) return false;
+    is_deadlocked = stuck >= kShortDeadlockSeconds;
+    collect_stacks(journal, run);
+    return true;
   });
   journal.read_into(run);
   if (!has_ended || run.failure || is_interrupted()) end_descendants();
   journal.finish(run);
-  add_fault(journal.sanitizer_log(), run);
+  if (!run.needs_asan) add_fault(journal.sanitizer_log(), run);
+  if (is_deadlocked && !run.failure)
+    run.failure = hang_of(run, "the program hangs: all of its threads wait for each other");
   run.was_stopped = !run.failure && (!has_ended || (is_interrupted() && !is_debugged));
   return run;
 }
@@ -196,7 +278,12 @@ Run Runner::plain(const Recipe& recipe, const ShouldStop& should_stop) {
   const bool has_ended =
       await(command, input_, run, [&] { return is_interrupted() || should_stop(run); });
   run.was_stopped = !has_ended || is_interrupted();
-  if (run.was_stopped) end_descendants();
+  if (run.was_stopped) {
+    end_descendants();
+  } else if ((run.failure = classify_fault(Ended::program, "", without_shell(run.status)))) {
+    run.failure->signature.check = "crashes-alone";
+    run.failure->title += " in a run without tensorsan. No watched run showed why";
+  }
   return run;
 }
 

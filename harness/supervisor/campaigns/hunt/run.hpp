@@ -9,16 +9,23 @@ namespace tensorsan::hunt {
 
 // What one run of the command came to.
 struct Run {
-  std::optional<Failure> failure;
-  std::vector<Event> events;
-  std::map<std::string, std::string> notes;
-  std::map<std::string, std::string> versions;
+  std::optional<Failure> failure = {};
+  std::vector<Event> events = {};
+  std::map<std::string, std::string> notes = {};
+  std::map<std::string, std::string> versions = {};
   uint64_t processes = 0;  // That the agent got into.
   uint64_t exchanges = 0;
-  int status = 0;  // As waitpid gives it.
+  uint64_t guarded_arrays = 0;
+  uint64_t unguarded_arrays = 0;
+  uint64_t guarded_blocks = 0;
+  std::optional<std::string> needs_asan = {};  // As in a Record. The run ended there.
+  std::vector<Place> threads = {};             // Where they were, if it was stopped.
+  int status = 0;                              // As waitpid gives it.
   bool was_stopped = false;
   double seconds = 0;
 };
+
+Failure hang_of(const Run& stopped, std::string title);
 
 // Asked many times a second, with the run so far.
 using ShouldStop = std::function<bool(const Run&)>;
@@ -28,13 +35,17 @@ enum class Output { shown, hidden };
 // that fails or is stopped takes its children with it.
 class Runner {
  public:
-  Runner();
+  // Given the run so far, with the failure that the agent asks about. True lets the program go on.
+  using Excuses = std::function<bool(const Run&)>;
+  explicit Runner(Excuses excuses);
 
   Run watched(const Recipe& recipe, Output output, const ShouldStop& should_stop);
+  // Its only failure is a crash.
   Run plain(const Recipe& recipe, const ShouldStop& should_stop);
 
  private:
   Input input_;
+  Excuses excuses_;
 };
 
 }  // namespace tensorsan::hunt

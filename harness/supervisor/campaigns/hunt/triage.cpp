@@ -15,6 +15,11 @@ constexpr double kReducingShare = 0.7;
 
 }  // namespace
 
+ShouldStop overdue_after(const Run& failed) {
+  // A thorough run is slower than a first one.
+  return [limit = 4 * failed.seconds + 5](const Run& run) { return run.seconds > limit; };
+}
+
 void set_recipe(Finding& finding, const Recipe& recipe) {
   const Failure& failure = finding.failure;
   finding.hunted->reproducer =
@@ -28,18 +33,16 @@ void set_recipe(Finding& finding, const Recipe& recipe) {
 void triage(Runner& runner, Recipe recipe, const Run& failed, TriageLimits limits,
             Finding& finding) {
   const Stopwatch clock;
+  const std::string id = explain(failed).id;
   const auto has_time = [&](double share, double needed) {
     return !is_interrupted() && clock.seconds() + needed <= limits.seconds * share;
   };
-  // The failed run may have been cut short, and one that passes need never end.
-  const ShouldStop is_overdue = [&](const Run& run) {
-    return run.seconds > 2 * failed.seconds + 5;
-  };
+  const ShouldStop is_overdue = overdue_after(failed);
   const auto fails_again = [&](const std::vector<Event>& events) -> std::optional<bool> {
     recipe.plan.events = events;
     const Run run = runner.watched(recipe, Output::hidden, is_overdue);
     if (run.was_stopped && is_interrupted()) return std::nullopt;
-    return run.failure && id_of(*run.failure) == finding.id;
+    return run.failure && explain(run).id == id;
   };
 
   std::vector<Event> events = failed.events;

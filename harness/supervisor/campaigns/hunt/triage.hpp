@@ -10,6 +10,9 @@ struct TriageLimits {
   int attempts;  // Of each kind, stressed and plain.
 };
 
+// A failed run may have been cut short, and one that passes need never end.
+ShouldStop overdue_after(const Run& failed);
+
 // Makes the finding's reproducer run `recipe`.
 void set_recipe(Finding& finding, const Recipe& recipe);
 

@@ -1,6 +1,7 @@
 // Finds every NumPy array and memoryview over foreign memory, whichever function made it.
 #include "core/support/strings.hpp"
 #include "worker/agent/cpython/cpython.hpp"
+#include "worker/agent/julia/julia.hpp"
 #include "worker/cpython/numpy_cache.hpp"
 
 namespace tensorsan::hunt::cpython {
@@ -61,7 +62,8 @@ void watch(Array& array) {
     }
     return;
   }
-  Site* site = exchange_at(interpreter().name_lines(newest_stack));
+  Site* site = exchange_at(julia::is_running() ? Moment::in_script()
+                                               : Moment{interpreter().name_lines(newest_stack)});
   views::watch(holder, {&kArray, &array.data, &route_from(array.base), site});
   if (exchange_depth == 0) ask_for_safe_point();
 }
@@ -101,9 +103,8 @@ PyObject* on_memoryview(PyTypeObject* type, PyObject* arguments, PyObject* keywo
   // Python's own types refuse to move exported memory, and its I/O makes many such views.
   constexpr std::string_view kSafe[] = {"bytes", "bytearray", "mmap.mmap", "_io._BytesIOBuffer"};
   if (contains(kSafe, type_name(buffer->obj))) return object;
-  views::watch(uintptr_t(object),
-               {&kMemoryview, reinterpret_cast<uintptr_t*>(&buffer->buf),
-                keeps_its_buffer(object) ? &kBuffer : &kPointer, exchange_at(current_lines())});
+  views::watch(uintptr_t(object), {&kMemoryview, reinterpret_cast<uintptr_t*>(&buffer->buf),
+                                   keeps_its_buffer(object) ? &kBuffer : &kPointer, exchange_at()});
   ask_for_safe_point();
   return object;
 }
@@ -131,7 +132,8 @@ void settle_newest_array() {
 
 void watch_arrays_of(const py::Ref& numpy_core) {
   if (array_type != nullptr || !numpy_core.has("_ARRAY_API") || !numpy_core.has("ndarray")) return;
-  if (numpy_core.has("get_handler_name")) disable_numpy_cache(numpy_core.attribute("_ARRAY_API"));
+  if (numpy_core.has("get_handler_name"))
+    disable_numpy_cache(numpy_core.attribute("_ARRAY_API"), blocks::serve);
   array_type = reinterpret_cast<PyTypeObject*>(numpy_core.attribute("ndarray").release());
   allocate_array = std::exchange(array_type->tp_alloc, on_array_allocation);
   interpreter().before_free = before_free;

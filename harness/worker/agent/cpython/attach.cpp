@@ -5,7 +5,6 @@
 
 #include "worker/agent/cpython/cpython.hpp"
 #include "worker/agent/faults.hpp"
-#include "worker/agent/frees.hpp"
 
 namespace tensorsan::hunt::cpython {
 namespace {
@@ -17,30 +16,32 @@ State state = State::waiting;
 auto& library_folder = *new std::string;
 
 void require_gil() {
-  if (PyGILState_Check() == 0) {
-    fail_here(Kind::wrong_thread, "without-gil", "Python's allocator was called without the GIL");
-  }
+  if (PyGILState_Check() == 0) report_missing_gil("Python's allocator was called without the GIL");
 }
 
-// Python's own pools would hide frees from the sanitizer.
-PyMemAllocatorEx checked_malloc = {nullptr,
-                                   [](void*, size_t size) {
-                                     require_gil();
-                                     return std::malloc(std::max<size_t>(size, 1));
-                                   },
-                                   [](void*, size_t count, size_t size) {
-                                     require_gil();
-                                     return count == 0 || size == 0 ? std::calloc(1, 1)
-                                                                    : std::calloc(count, size);
-                                   },
-                                   [](void*, void* block, size_t size) {
-                                     require_gil();
-                                     return std::realloc(block, std::max<size_t>(size, 1));
-                                   },
-                                   [](void*, void* block) {
-                                     if (block != nullptr) require_gil();
-                                     std::free(block);
-                                   }};
+// Python's own pools would hide frees from us.
+PyMemAllocatorEx checked_malloc = {
+    nullptr,
+    [](void*, size_t size) {
+      require_gil();
+      return blocks::allocate_for_python(std::max<size_t>(size, 1), false);
+    },
+    // Python has checked that the product does not overflow.
+    [](void*, size_t count, size_t size) {
+      require_gil();
+      return blocks::allocate_for_python(std::max<size_t>(count * size, 1), true);
+    },
+    [](void*, void* block, size_t size) {
+      require_gil();
+      size = std::max<size_t>(size, 1);
+      return block == nullptr ? blocks::allocate_for_python(size, false)
+                              : std::realloc(block, size);
+    },
+    [](void*, void* block) {
+      if (block == nullptr) return;
+      require_gil();
+      blocks::free_for_python(block);
+    }};
 
 const void* library_of(uintptr_t address) {
   Dl_info origin{};
@@ -56,7 +57,7 @@ const char* reason_not_to_watch() {
   PyMemAllocatorEx in_use;
   PyMem_GetAllocator(PYMEM_DOMAIN_OBJ, &in_use);
   if (!connect_frames()) return "this build of Python lays its frames out in an unknown way";
-  if (!frees::are_seen()) return "that needs a sanitizer";
+  if (!blocks::are_seen()) return "its heap could not be replaced";
   if (in_use.free != checked_malloc.free) return "-X dev or -X tracemalloc took Python's allocator";
   return nullptr;
 }
@@ -96,6 +97,7 @@ int on_audit(const char* event, PyObject* arguments, void*) {
 extern "C" void tensorsan_hunt_attach(const char* folder) {
   library_folder = folder;
   interpreter().runs_without_lock = runs_without_gil;
+  interpreter().stand_in_for = stand_in_for_julia;
   PyMem_SetAllocator(PYMEM_DOMAIN_MEM, &checked_malloc);
   PyMem_SetAllocator(PYMEM_DOMAIN_OBJ, &checked_malloc);
   PySys_AddAuditHook(on_audit, nullptr);

@@ -3,7 +3,6 @@
 
 #include "core/support/strings.hpp"
 #include "worker/agent/cpython/cpython.hpp"
-#include "worker/memory/sanitizer.hpp"
 
 namespace tensorsan::hunt::cpython {
 namespace {
@@ -39,13 +38,12 @@ std::pair<uintptr_t, uintptr_t> storage_of(const py::Ref& tensor) {
 void watch_tensor(const Call& call, const views::Route& route) {
   if (std::string_view(Py_TYPE(call.result)->tp_name) != "Tensor") return;
   const auto [storage, data] = storage_of(py::Ref::borrow(call.result));
-  const auto block = sanitizer::heap_block(storage);
+  const auto block = blocks::around(storage);
   if (!block || data == 0) return;
   const std::span words(reinterpret_cast<uintptr_t*>(storage),
                         (block->end - storage) / sizeof data);
   const auto slot = std::ranges::find(words, data);
-  if (slot != words.end())
-    views::watch(storage, {&kStorage, &*slot, &route, exchange_at(current_lines())});
+  if (slot != words.end()) views::watch(storage, {&kStorage, &*slot, &route, exchange_at()});
 }
 
 void after_frombuffer(const Call& call) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "worker/agent/blocks.hpp"
 #include "worker/agent/views.hpp"
 #include "worker/cpython/python.hpp"
 
@@ -26,6 +27,7 @@ void hook_new_functions();
 
 // imports.cpp
 void redirect_new_libraries();
+void* stand_in_for_julia(std::string_view symbol);
 
 // references.cpp
 void on_hooks_pushed(std::span<PyObject* const> hooks);

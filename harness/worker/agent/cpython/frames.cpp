@@ -2,11 +2,12 @@
 // GIL, and memory is mostly freed where neither is allowed.
 #include <algorithm>
 #include <cstring>
+#include <map>
+#include <unordered_map>
 
 #include "core/support/format.hpp"
 #include "core/support/strings.hpp"
 #include "worker/agent/cpython/cpython.hpp"
-#include "worker/agent/frees.hpp"
 
 namespace tensorsan::hunt::cpython {
 namespace {
@@ -26,8 +27,6 @@ constexpr Layout kLayouts[] = {{24, -1, 24, 32, 96},
                                {72, -1, 8, 0, 56},
                                {72, -1, 8, 0, 56}};
 constexpr uintptr_t kReferenceTags = 3;
-constexpr std::string_view kLibraryMarks[] = {"/site-packages/", "/dist-packages/", "/lib/python3",
-                                              "/lib64/python3",  "<frozen ",        "<shim>"};
 
 const Layout* layout = nullptr;
 int file_offset = 0;  // In a code object.
@@ -71,28 +70,68 @@ std::string utf8_of(PyObject* string) {
   return bytes;
 }
 
-bool is_library(const std::string& file) {
-  return std::ranges::any_of(kLibraryMarks,
-                             [&](auto mark) { return file.find(mark) != file.npos; });
+// By their text, so that code which is compiled again and again adds none.
+auto& all_lines = *new std::map<std::pair<std::string, std::string>, Line>;
+// The lines of each live code object that have been asked for, by offset. Null for no line.
+auto& lines_of_code = *new std::unordered_map<const void*, std::unordered_map<int, const Line*>>;
+destructor deallocate_code = nullptr;
+
+void on_code_deallocation(PyObject* code) {
+  {
+    const Locked locked;
+    if (lines_of_code.erase(code) > 0) ++interpreter().code_epoch;
+  }
+  deallocate_code(code);
+}
+
+const Line* look_up_line(uintptr_t address, int offset) {
+  auto* code = reinterpret_cast<PyCodeObject*>(address);
+  if (offset > 0 && layout != kLayouts && offset >= 2 * Py_SIZE(code)) return nullptr;
+  const int number = PyCode_Addr2Line(code, offset);
+  if (number < 0) return nullptr;
+  const std::string file = utf8_of(field<PyObject*>(address, file_offset));
+  const Frame frame = {"", 0, utf8_of(field<PyObject*>(address, name_offset)),
+                       text("{}:{}", file, number)};
+  return &all_lines.try_emplace({frame.source, frame.function}, frame, !is_installed(file))
+              .first->second;
+}
+
+const Line* line_of(const ScriptStack::Call& call) {
+  const auto address = uintptr_t(call.code);
+  auto found = lines_of_code.find(call.code);
+  if (found == lines_of_code.end()) {
+    // An old stack may name code that has gone, and an entry frame has none.
+    auto* object = reinterpret_cast<PyObject*>(address);
+    if (address == 0 || blocks::is_freed(address) || Py_TYPE(object) != &PyCode_Type ||
+        field<uint32_t>(address, 0) == 0)
+      return nullptr;
+    found = lines_of_code.try_emplace(call.code).first;
+  }
+  const auto [known, is_new] = found->second.try_emplace(call.offset);
+  if (is_new) known->second = look_up_line(address, call.offset);
+  return known->second;
 }
 
 Lines name_lines(const ScriptStack& stack) {
   Lines users;
   Lines libraries;
+  size_t user_count = 0;
+  size_t library_count = 0;
+  const Locked locked;
   for (const ScriptStack::Call& call : std::span(stack.calls).first(stack.depth)) {
-    const auto address = uintptr_t(call.code);
-    auto* code = reinterpret_cast<PyCodeObject*>(address);
-    // An old stack may name code that has gone, and an entry frame has none.
-    if (address == 0 || frees::is_freed(address) || Py_TYPE(code) != &PyCode_Type) continue;
-    if (call.offset > 0 && layout != kLayouts && call.offset >= 2 * Py_SIZE(code)) continue;
-    const int line = PyCode_Addr2Line(code, call.offset);
-    if (line < 0) continue;
-    const std::string file = utf8_of(field<PyObject*>(address, file_offset));
-    const bool is_users = !is_library(file);
-    if (!is_users && !users.empty()) continue;
-    (is_users ? users : libraries)
-        .push_back(
-            {"", 0, utf8_of(field<PyObject*>(address, name_offset)), text("{}:{}", file, line)});
+    const Line* line = line_of(call);
+    if (line == nullptr) continue;
+    if (user_count + library_count == 0) {
+      users.is_direct = line->is_users;
+      users.is_importing = libraries.is_importing =
+          line->frame.source.starts_with("<frozen importlib");
+    }
+    if (line->is_users) {
+      users.lines[user_count++] = line;
+      if (user_count == users.lines.size()) break;
+    } else if (library_count < libraries.lines.size()) {
+      libraries.lines[library_count++] = line;
+    }
   }
   return users.empty() ? libraries : users;
 }
@@ -117,6 +156,7 @@ bool connect_frames() {
   ScriptStack stack;
   read_stack(stack);
   if (file_offset == 0 || name_offset == 0 || stack.calls[0].code != code.get()) return false;
+  deallocate_code = std::exchange(PyCode_Type.tp_dealloc, on_code_deallocation);
   interpreter().name_lines = name_lines;
   interpreter().read_stack = read_stack;
   interpreter().read_stack_in_free = read_stack;

@@ -3,10 +3,12 @@
 
 #include <link.h>
 
+#include <algorithm>
 #include <cstdarg>
 
 #include "worker/agent/cpython/cpython.hpp"
 #include "worker/agent/exports.hpp"
+#include "worker/agent/faults.hpp"
 
 namespace tensorsan::hunt::cpython {
 namespace {
@@ -72,6 +74,24 @@ PyObject* call_with_objects(PyObject* callable, ...) {
   });
 }
 
+// Dropping a reference goes wrong only if it is the last, or if another thread races with it.
+template <auto* kFunction, typename Result, typename... Arguments>
+Result with_gil_check(Arguments... arguments) {
+  if (py::is_running() && !py::holds_gil())
+    report_missing_gil("Julia code called Python without the GIL");
+  return kFunction(arguments...);
+}
+
+template <auto* kFunction, typename Result, typename... Arguments>
+void* checking(Result (*)(Arguments...)) {
+  return reinterpret_cast<void*>(with_gil_check<kFunction, Result, Arguments...>);
+}
+
+template <auto* kFunction>
+Redirection checked(std::string_view symbol) {
+  return {symbol, checking<kFunction>(kFunction)};
+}
+
 bool has_loaded_more() {
   static unsigned long long seen = 0;
   const auto before = seen;
@@ -85,6 +105,19 @@ bool has_loaded_more() {
 }
 
 }  // namespace
+
+void* stand_in_for_julia(std::string_view symbol) {
+  const Redirection stand_ins[] = {redirect("PyCapsule_New", new_capsule),
+                                   redirect("PyCapsule_GetPointer", capsule_pointer),
+                                   redirect("PyCapsule_SetName", rename_capsule),
+                                   checked<Py_DecRef>("Py_DecRef"),
+                                   checked<Py_IncRef>("Py_IncRef"),
+                                   checked<PyErr_Occurred>("PyErr_Occurred"),
+                                   checked<PyObject_Call>("PyObject_Call"),
+                                   checked<PyObject_CallObject>("PyObject_CallObject")};
+  const auto* found = std::ranges::find(stand_ins, symbol, &Redirection::symbol);
+  return found == std::end(stand_ins) ? nullptr : found->replacement;
+}
 
 void redirect_new_libraries() {
   if (!has_loaded_more()) return;

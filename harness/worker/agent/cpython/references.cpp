@@ -37,7 +37,7 @@ uint64_t pops_since_then = 0;
 int visit(PyObject* object, void* opaque) {
   Walk& walk = *static_cast<Walk*>(opaque);
   if (object == nullptr) return 0;
-  if (frees::is_freed(uintptr_t(object))) {
+  if (blocks::is_freed(uintptr_t(object))) {
     walk.freed = object;
     return 1;
   }
@@ -69,7 +69,7 @@ Place holder(PyObject* referrer) {
   return {text("still held by an object of type {}", Py_TYPE(referrer)->tp_name)};
 }
 
-[[noreturn]] void fail_for(const Hook& hook, PyObject* referrer) {
+void report_for(const Hook& hook, PyObject* referrer) {
   Failure failure = {Kind::refcount,
                      {"hook-refcount", {"torch:scope"}, {}},
                      "a saved-tensor hook has lost a reference, so it is freed while in use",
@@ -77,11 +77,11 @@ Place holder(PyObject* referrer) {
                      {hook.site->as_place("shared with autograd")}};
   if (pop_in_callback) {
     failure.signature.sites.insert({"torch:backward", "torch:unhook"});
-    failure.places.push_back({"released from inside a callback", -1, *pop_in_callback});
+    failure.places.push_back({"released from inside a callback", -1, pop_in_callback->frames()});
   }
-  if (!last_pop.empty()) failure.places.push_back({"released", -1, last_pop});
+  if (!last_pop.empty()) failure.places.push_back({"released", -1, last_pop.frames()});
   failure.places.push_back(holder(referrer));
-  fail(failure);
+  report(failure);
 }
 
 }  // namespace
@@ -90,20 +90,20 @@ void audit_references() {
   if (hooks.empty()) return;
   const Walk walk = walk_heap();
   for (const Hook& hook : hooks) {
-    if (hook.object == walk.freed) fail_for(hook, walk.referrer);
+    if (hook.object == walk.freed) return report_for(hook, walk.referrer);
     if (hook.referrers > 0 && hook.referrers > py::reference_count(hook.object))
-      fail_for(hook, hook.referrer);
+      return report_for(hook, hook.referrer);
   }
   if (walk.freed == nullptr) return;
-  fail({Kind::refcount,
-        {"object-freed", {}, {}},
-        "a Python object was freed while another still refers to it",
-        -1,
-        {frees::moment_of(uintptr_t(walk.freed)).as_place("freed"), holder(walk.referrer)}});
+  report({Kind::refcount,
+          {"object-freed", {}, {}},
+          "a Python object was freed while another still refers to it",
+          -1,
+          {frees::moment_of(uintptr_t(walk.freed)).as_place("freed"), holder(walk.referrer)}});
 }
 
 void on_hooks_pushed(std::span<PyObject* const> pushed) {
-  Site* site = exchange_at(current_lines());
+  Site* site = exchange_at();
   for (PyObject* object : pushed) {
     if (object == nullptr) continue;
     std::erase_if(hooks, [&](const Hook& hook) { return hook.object == object; });

@@ -3,6 +3,7 @@
 #include "core/support/files.hpp"
 #include "worker/agent/cpython/cpython.hpp"
 #include "worker/agent/exports.hpp"
+#include "worker/agent/julia/julia.hpp"
 #include "worker/agent/stress.hpp"
 
 namespace tensorsan::hunt::cpython {
@@ -62,9 +63,11 @@ py::Ref on_exit(const std::vector<py::Ref>&) {
   quietly([] {
     record_versions();
     audit_references();
-    if (exports::any_is_held()) inject_collection("the end of the script");
+    if (exports::any_is_held() && !julia::is_running()) inject_collection("the end of the script");
     judge(true);
     if (!growth::is_suspected()) return;
+    // The interpreter does not promise to free all of its garbage as it ends.
+    collect(kOldestGeneration);
     const py::Ref referenced = helper("referenced_memory")();
     if (referenced.is_none()) return;
     std::vector<uintptr_t> addresses;
@@ -97,7 +100,10 @@ void reach_safe_point() {
   in_safe_point = true;
   quietly([] {
     record_versions();
-    inject_collection(innermost(current_lines()));
+    // Under Julia these would fall on the lines of some package, and explain nothing.
+    const Lines lines = current_lines();
+    if (!julia::is_running() || (!lines.empty() && lines.lines.front()->is_users))
+      inject_collection(lines.innermost());
     judge(false);
   });
   in_safe_point = false;

@@ -2,15 +2,13 @@
 // slot of any address, and with it the block, is found by arithmetic and without a lock.
 #include "worker/memory/guarded_heap/blocks.hpp"
 
-#include <pthread.h>
-
 #include <algorithm>
 #include <atomic>
 #include <cstring>
 #include <mutex>
 #include <utility>
 
-#include "core/support/spin_lock.hpp"
+#include "worker/memory/fork_safe_lock.hpp"
 #include "worker/memory/guarded_heap/pages.hpp"
 #include "worker/memory/heap.hpp"
 
@@ -32,6 +30,7 @@ struct Slot {
   uint8_t slack_byte;
   bool is_used;   // It holds a block, live or freed.
   bool is_ready;  // The block is live, and its slack has been filled.
+  bool is_lifted = false;
 };
 
 struct SizeClass {
@@ -55,7 +54,6 @@ struct SizeClass {
   uintptr_t start_of(uint32_t slot) const { return begin + (slot - first_slot) * stride; }
 };
 
-constinit SpinLock lock;
 constinit std::array<SizeClass, 9> classes = {{{4 * kKibibyte, 1 << 20},
                                                {16 * kKibibyte, 1 << 18},
                                                {64 * kKibibyte, 1 << 17},
@@ -65,6 +63,15 @@ constinit std::array<SizeClass, 9> classes = {{{4 * kKibibyte, 1 << 20},
                                                {kGibibyte, 1 << 6},
                                                {16 * kGibibyte, 12},
                                                {64 * kGibibyte, 3}}};
+// After a fork the quarantine may be half changed. Its slots are then not used again.
+constinit struct {
+  ForkSafeLock inner;
+  void lock() {
+    if (inner.lock()) return;
+    for (SizeClass& sizes : classes) sizes.freed = 0;
+  }
+  void unlock() { inner.unlock(); }
+} lock;
 Slot* slots = nullptr;
 uintptr_t heap_begin = 0;
 std::atomic<size_t> heap_size = 0;  // Set last, since owns() takes no lock.
@@ -100,12 +107,6 @@ void reserve_once() {
   heap_size.store(size, std::memory_order_release);
 }
 
-// Registered at load time: pthread_atfork may allocate. That also puts these before the handlers
-// of libraries, which may free memory.
-[[gnu::constructor]] void survive_forks() {
-  pthread_atfork([] { lock.lock(); }, [] { lock.unlock(); }, [] { lock.unlock(); });
-}
-
 SizeClass& class_at(uintptr_t address) {
   size_t index = 0;
   while (index + 1 < classes.size() && address >= classes[index + 1].begin) ++index;
@@ -124,6 +125,9 @@ Span pages_of(const Block& block) {
 
 std::optional<uint32_t> take_slot(SizeClass& sizes) {
   if (sizes.barrier == Barrier::mapping && mappings >= most_mappings) return std::nullopt;
+  for (; sizes.freed > 0 && slots[sizes.oldest].is_lifted; --sizes.freed) {
+    sizes.oldest = slots[sizes.oldest].next_freed;
+  }
   uint32_t slot = sizes.first_slot + sizes.used;
   if (sizes.freed > quarantine_length || (sizes.used == sizes.slot_count && sizes.freed > 0)) {
     slot = std::exchange(sizes.oldest, slots[sizes.oldest].next_freed);
@@ -266,6 +270,25 @@ std::optional<Block> find(uintptr_t address) {
   if (!owns(reinterpret_cast<const void*>(address))) return std::nullopt;
   const Slot& slot = slot_at(address);
   return slot.is_used ? std::optional(slot.block) : std::nullopt;
+}
+
+bool lift_guard(uintptr_t address) {
+  Slot& slot = slot_at(address);
+  const uintptr_t page = address / pages::size() * pages::size();
+  slot.is_lifted = true;
+  if (!pages::open({page, page + pages::size()}, class_at(address).barrier)) return false;
+  if (!slot.block.is_freed)
+    std::memset(reinterpret_cast<void*>(page), slot.slack_byte, pages::size());
+  return true;
+}
+
+std::optional<uintptr_t> furthest_write(uintptr_t lifted) {
+  const Slot& slot = slot_at(lifted);
+  const uintptr_t page = lifted / pages::size() * pages::size();
+  for (uintptr_t byte = page + pages::size(); byte-- > page;) {
+    if (*reinterpret_cast<const uint8_t*>(byte) != slot.slack_byte) return byte;
+  }
+  return std::nullopt;
 }
 
 void check_slack(const void* block) {

@@ -93,6 +93,16 @@ struct ReallocArray : StandsFor<ReallocArray, void*(void*, size_t, size_t)> {
   }
 };
 
+// The copy is the caller's own, though libc would allocate it.
+struct Strdup : StandsFor<Strdup, char*(const char*)> {
+  static char* hook(const char* string) {
+    const size_t size = std::strlen(string) + 1;
+    void* block = serve({size, Origin::malloc, __builtin_return_address(0)});
+    return block != nullptr ? static_cast<char*>(std::memcpy(block, string, size))
+                            : original(string);
+  }
+};
+
 struct UsableSize : StandsFor<UsableSize, size_t(void*)> {
   static size_t hook(void* block) {
     return owns(block) ? find(uintptr_t(block)).value_or(Block()).span.size() : original(block);
@@ -152,6 +162,7 @@ bool replace_c_allocator() {
   c.add<Calloc>("calloc");
   c.add<Realloc>("realloc");
   c.add<ReallocArray>("reallocarray");
+  c.add<Strdup>("strdup");
   c.add<UsableSize>("malloc_usable_size");
   c.add<Memalign<0>>("memalign");
   c.add<Memalign<1>>("aligned_alloc");

@@ -84,6 +84,8 @@ bool close(Span pages, Barrier barrier) {
                                     : map(pages.begin, pages.size(), PROT_NONE) != 0;
 }
 
+bool discard(Span pages) { return advise(pages, MADV_DONTNEED); }
+
 bool set_writable(Span pages, bool is_writable) {
   const int access = PROT_READ | (is_writable ? PROT_WRITE : 0);
   return call(SYS_mprotect, pages.begin, pages.size(), access) == 0;

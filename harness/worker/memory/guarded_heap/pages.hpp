@@ -23,6 +23,7 @@ uintptr_t reserve_zeroed(size_t bytes);
 bool mark(Span pages);
 bool open(Span pages, Barrier barrier);  // They then hold zeros.
 bool close(Span pages, Barrier barrier);
+bool discard(Span pages);  // They stay open, and hold zeros.
 bool set_writable(Span pages, bool is_writable);
 void avoid_huge_pages(Span pages);
 

@@ -46,7 +46,7 @@ bool identify(Request& request) {
 size_t alignment_for(const Request& request, const Placement& placement) {
   // Julia's compiler counts on what its allocator promises.
   if (request.origin == Origin::julia_data) return request.alignment;
-  if (is_array_data(request.origin)) {
+  if (is_array_data(request.origin) && request.origin != Origin::bytes) {
     // PyTorch asks for whole pages only if it is told to use huge ones.
     return request.alignment > kCacheLine ? request.alignment : placement.array_alignment;
   }
