@@ -240,6 +240,19 @@ def test_it_sees_nanobind(tmp_path):
     assert done.sources == {"example_nanobind.from_dlpack(a0, copy=True)"}
 
 
+def test_a_function_that_the_example_compiles_keeps_its_bytecode(tmp_path):
+    script = """
+        def njit(function):
+            assert function.__code__.co_names == ("len",)
+            return function
+
+        @njit
+        def count(x): return len(x)
+        lib.scale(np.ones(4), count("ab"))
+    """
+    assert record_script(tmp_path, script).sources == {"lib.scale(a0, n0)"}
+
+
 def test_it_sees_ctypes(tmp_path):
     library = """
         import ctypes, numpy

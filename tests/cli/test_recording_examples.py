@@ -197,9 +197,20 @@ def test_every_test_and_every_value_comes_before_most_parametrisations():
     assert few < len(order)
 
 
-def test_a_module_beside_its_tests_is_found(tmp_path):
-    write(tmp_path, **{"sub/lib": LIBRARY, "sub/go": "import lib; lib.anything([1.0, 2.0])"})
-    done = record(tmp_path, "lib", "sub/go.py")
+@pytest.mark.parametrize(
+    "source, before, files",
+    [
+        ("sub/go.py", "", {}),
+        ("go.py", "import sys; sys.path.append('sub')", {}),
+        ("tests/test_it.py", "def test(): pass", {"pytest.ini": "[pytest]\npythonpath = sub"}),
+    ],
+)
+def test_a_module_that_only_the_examples_can_import_is_found(tmp_path, source, before, files):
+    example = f"{before}\nimport lib; lib.anything([1.0, 2.0])"
+    write(tmp_path, **{"sub/lib": LIBRARY, source.removesuffix(".py"): example})
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    done = record(tmp_path, "lib", source)
     assert done.index["paths"] == done.recordings[0]["paths"] == ["sub"]
 
 

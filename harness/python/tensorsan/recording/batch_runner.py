@@ -68,7 +68,9 @@ class BatchRunner:
         self._is_sending = False
         request = loaded.request
         self._finder = ExampleFinder(lambda path: is_example_file(request, turn.batch, path))
-        files = Files(turn.work.parent, self._original)
+        files = Files(
+            turn.work.parent, lambda path: sandbox.original_of(path, turn.work, turn.originals)
+        )
         context = Context(loaded.names, Objects(), files, self._finder.modules)
         self._recorder = Recorder(context, loaded.selection, request.selects, self._send)
         self._timer = Timer(
@@ -76,12 +78,6 @@ class BatchRunner:
             discoveries=lambda: self._recorder.discoveries,
             on_delay=self._report_delay,
         )
-
-    def _original(self, path: Path) -> Path | None:
-        if not path.is_relative_to(self._turn.work):
-            return None
-        twins = (folder / path.relative_to(self._turn.work) for folder in self._turn.originals)
-        return next(filter(Path.exists, twins), None)
 
     def _send(self, *message: object) -> None:
         # An example may fork, or call from several threads.

@@ -33,6 +33,14 @@ def _hooked(hook: str, node: ast.expr) -> ast.expr:
     return ast.Call(ast.Name(hook, _LOAD, **place), [node], [], **place)
 
 
+def _is_compiler(decorator: ast.expr) -> bool:
+    """numba and its like compile a function's bytecode, and would not know the hooks."""
+    if isinstance(decorator, ast.Call):
+        decorator = decorator.func
+    name = getattr(decorator, "attr", None) or getattr(decorator, "id", "")
+    return name in ("jit", "njit", "vectorize", "guvectorize", "cfunc", "stencil", "compile")
+
+
 def compile_example(source: str | bytes, filename: str) -> CodeType:
     tree = ast.parse(source, filename)
     modules = {
@@ -47,6 +55,8 @@ def compile_example(source: str | bytes, filename: str) -> CodeType:
         node = waiting.pop()
         kind = type(node)
         if kind is ast.Constant or kind is ast.Name or not isinstance(node, ast.AST):
+            continue
+        if kind is ast.FunctionDef and any(map(_is_compiler, node.decorator_list)):
             continue
         for name in node._fields:
             if name not in _UNTOUCHED_FIELDS:

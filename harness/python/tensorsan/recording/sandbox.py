@@ -1,5 +1,6 @@
 """Keeps examples off the network and out of the user's files. It is no defence against malice."""
 
+import contextlib
 import ctypes
 import errno
 import os
@@ -15,6 +16,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from tensorsan.recording.request import RecordingError
 from tensorsan.recording.sources import is_environment
 
 _MOST_ENTRIES = 2000
@@ -50,6 +52,21 @@ def mirror(folders: list[Path], copy: Path, excluded: Path) -> None:
                 twin.symlink_to(path)
 
 
+def original_of(path: Path, copy: Path, folders: list[Path]) -> Path | None:
+    """What a path in a mirror was made from, if anything."""
+    if not path.is_relative_to(copy):
+        return None
+    return next(filter(Path.exists, (folder / path.relative_to(copy) for folder in folders)), None)
+
+
+def remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        with contextlib.suppress(OSError):
+            path.unlink()
+
+
 def _fits(path: Path, copied: int) -> bool:
     return path.stat().st_size <= min(_LARGEST_COPY, _MOST_COPIED - copied)
 
@@ -57,7 +74,8 @@ def _fits(path: Path, copied: int) -> bool:
 def _prctl(*arguments: Any) -> None:
     padded = [ctypes.c_ulong(x) if isinstance(x, int) else x for x in (*arguments, 0, 0, 0)]
     if ctypes.CDLL(None, use_errno=True).prctl(*padded[:5]) != 0:
-        raise OSError(ctypes.get_errno(), "prctl failed, so examples cannot be confined")
+        reason = os.strerror(ctypes.get_errno())
+        raise RecordingError(f"examples cannot be kept off the network: prctl: {reason}")
 
 
 def _block_network() -> None:

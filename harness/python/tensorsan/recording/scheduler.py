@@ -4,11 +4,9 @@ import contextlib
 import gc
 import importlib
 import os
-import shutil
 import signal
 import statistics
 import time
-import traceback
 from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -20,7 +18,7 @@ from typing import Any
 from tensorsan.recording.batch_runner import BatchRunner, Loaded, Turn
 from tensorsan.recording.progress import Progress
 from tensorsan.recording.request import RecordingError
-from tensorsan.recording.sandbox import mirror
+from tensorsan.recording.sandbox import mirror, remove
 from tensorsan.recording.selection import Candidate
 from tensorsan.recording.timer import LONGEST_TEST
 
@@ -149,8 +147,10 @@ class Scheduler:
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
             signal.signal(signal.SIGINT, signal.default_int_handler)
             BatchRunner(self._loaded, turn, pipe).run()
-        except BaseException:
-            pipe.send(("broken", traceback.format_exc()))
+        except RecordingError as error:
+            pipe.send(("error", str(error)))
+        except BaseException as error:
+            pipe.send(("broken", ascii(error)))
         finally:
             os._exit(0)
 
@@ -211,10 +211,10 @@ class Scheduler:
             child.litter.append(fields[0])
         elif kind == "unusable":
             progress.note_failure(batch.label, fields[0])
-        elif kind == "broken" and child.turn.batch.total is None and "prctl" in fields[0]:
-            raise RecordingError(fields[0].strip().rpartition("\n")[2])
+        elif kind == "error":
+            raise RecordingError(fields[0])
         elif kind == "broken":
-            progress.note_failure(batch.label, fields[0].strip().rpartition("\n")[2])
+            progress.note_failure(batch.label, fields[0])
         child.is_finished = kind in ("finished", "broken")
 
     def _end_example(self, child: _Child, is_stopped: bool, failure: str | None) -> None:
@@ -279,11 +279,3 @@ class Scheduler:
         for path in (child.turn.temporary, *map(Path, child.litter)):
             remove(path)
         return status
-
-
-def remove(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path, ignore_errors=True)
-    else:
-        with contextlib.suppress(OSError):
-            path.unlink()

@@ -5,25 +5,24 @@ import fcntl
 import gc
 import importlib
 import importlib.metadata
-import importlib.util
 import os
 import signal
 import sys
 import time
 import warnings
 from collections.abc import Callable
-from importlib.machinery import PathFinder
-from pathlib import Path
 
 from tensorsan.recording import opinfo_examples, pytest_examples
 from tensorsan.recording.batch_runner import Loaded
+from tensorsan.recording.module_search import extend_path
 from tensorsan.recording.progress import Progress
 from tensorsan.recording.public_names import PublicNames, text_attribute
 from tensorsan.recording.request import RecordingError, Request
-from tensorsan.recording.scheduler import Scheduler, remove
+from tensorsan.recording.sandbox import remove
+from tensorsan.recording.scheduler import Scheduler
 from tensorsan.recording.script_examples import docstrings
 from tensorsan.recording.selection import Selection
-from tensorsan.recording.sources import example_files, named_batches, shipped_batches
+from tensorsan.recording.sources import named_batches, shipped_batches
 from tensorsan.recording.store import Store
 
 # Thread pools do not survive a fork, and a plot must not wait for its window to be closed.
@@ -36,28 +35,6 @@ _ENVIRONMENT = {
     "PYTHONBREAKPOINT": "0",
     "PYTHONDONTWRITEBYTECODE": "1",
 }
-
-
-def _find_module(request: Request) -> list[str]:
-    """Adds to `sys.path`, and returns, the folder near the examples that has the module, if any."""
-    package = request.module.partition(".")[0]
-    here = Path.cwd()
-    spec = importlib.util.find_spec(package)
-    # Any folder of that name passes for a namespace package, such as that of the module's sources.
-    if spec is not None and spec.origin is not None:
-        return []
-    for path in example_files(request):
-        for folder in path.parents[:3]:
-            nearby = PathFinder.find_spec(package, [str(folder)])
-            if nearby is not None and nearby.origin is not None:
-                sys.path.insert(1, str(folder))
-                return [str(folder.relative_to(here) if folder.is_relative_to(here) else folder)]
-    if spec is None:
-        raise RecordingError(
-            f"there is no module named {package}: it is not installed for {sys.executable}, "
-            "nor in this folder or beside the examples. If it is elsewhere, set PYTHONPATH"
-        )
-    return []
 
 
 def _import(module: str) -> None:
@@ -80,13 +57,13 @@ def _version(module: str) -> str:
 
 
 def record(request: Request, status: Callable[[str], None]) -> None:
-    store = Store(request, _find_module(request))
     try:
         request.folder.mkdir(parents=True, exist_ok=True)
         # Another run may be recording into the same folder. Its result then serves this one too.
         fcntl.lockf(os.open(request.folder / "lock", os.O_CREAT | os.O_RDWR, 0o666), fcntl.LOCK_EX)
     except OSError as error:
         raise RecordingError(f"cannot write to {request.folder}: {error.strerror}") from error
+    store = Store(request, extend_path(request))
     if not store.is_complete():
         _record(request, store, status)
 
