@@ -56,7 +56,7 @@ def compile_example(source: str | bytes, filename: str) -> CodeType:
         kind = type(node)
         if kind is ast.Constant or kind is ast.Name or not isinstance(node, ast.AST):
             continue
-        if kind is ast.FunctionDef and any(map(_is_compiler, node.decorator_list)):
+        if isinstance(node, ast.FunctionDef) and any(map(_is_compiler, node.decorator_list)):
             continue
         for name in node._fields:
             if name not in _UNTOUCHED_FIELDS:
