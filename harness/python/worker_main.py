@@ -19,7 +19,7 @@ def _send(message: dict[str, object]) -> None:
 
 
 def _broken(request: dict[str, Any], hello: dict[str, Any]) -> list[str]:
-    """Those of them that are installed, and yet did not load."""
+    """The runtimes and back ends of _PACKAGES that are installed, and yet did not load."""
     failed = [name for name in request["built_in"] if name in hello["skipped"]]
     if hello["error"]:
         failed += [name for name in request["backends"] if _PACKAGES.get(name) not in sys.modules]

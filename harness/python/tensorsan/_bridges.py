@@ -47,7 +47,7 @@ def _torch_flags() -> tuple[list[str], str]:
 
 
 def _eigen_version(headers: Path) -> str:
-    # Version 5 moved the numbers to a file of their own, and stopped counting the first.
+    # Version 5 moved the numbers to a file of their own, and dropped the leading WORLD number.
     if (headers / "Version").exists():
         source, parts = (headers / "Version").read_text(), "MAJOR|MINOR|PATCH"
     else:
@@ -112,7 +112,7 @@ class BridgeBuilder:
             raise BuildError("no C++ compiler: install g++ or clang")
         command = [compiler, "-O1", "-w", "-shared", "-fPIC", "-fvisibility=hidden", str(source)]
         command += flags
-        # Wherever tensorsan is installed, the same build will do.
+        # The cache key leaves out where tensorsan is installed, so that copies share one build.
         portable = [word.replace(str(_INSTALLED), "") for word in command]
         shared_header = source.with_name("product.hpp").read_text()
         identity = repr((portable, version, source.read_text(), shared_header))

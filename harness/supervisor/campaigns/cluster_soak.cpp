@@ -113,7 +113,7 @@ Status run_soak_on_cluster(const SoakPlan& plan, const std::string& address,
     const Summary& summary = recorder.summary;
     const uint64_t earlier_steps = summary.steps;
     drive(driver, plan, recorder);
-    const bool has_failed = std::ranges::count(summary.gaps, Gap::Kind::bad_input, &Gap::kind) > 0;
+    const bool has_failed = summary.has_gap(Gap::Kind::bad_input);
     if (summary.steps == earlier_steps && !has_failed && !is_interrupted()) {
       recorder.add_gap(
           Gap::Kind::not_exercised, "",

@@ -15,7 +15,7 @@ using enum RuleVerdict;
 
 // After this many, the remaining rules are not run: each hang costs seconds.
 constexpr size_t kMostHangs = 2;
-// A leak in every exchange is a finding, but breaks only the rules on letting go.
+// A leak in every exchange is a finding, but breaks only the rules on releasing tensors.
 constexpr int kReleaseRules[] = {4, 9, 15, 22, 76, 78, 80};
 
 // For a library that takes no float32: the first type that it does take stands in.

@@ -24,7 +24,7 @@ constexpr uint64_t kProductsInBatch = 512;
 constexpr double kLeastFamilySeconds = 1;
 constexpr double kLeastSeconds = 0.1;
 
-// Replaying them takes a small part of the budget, even if workers crash and start again.
+// Few enough that replaying them takes a small part of the budget, even if workers restart.
 size_t most_corpus_inputs(const SearchPlan& plan) {
   constexpr double kFewest = 300;
   const double per_second = plan.fuzz_target == "gemm" ? 500 : 50;
@@ -113,7 +113,7 @@ class Fuzzing {
       return start(setup);
     } catch (const InputError& error) {
       if (is_interrupted()) return nullptr;
-      // A kernel family that the library cannot start with is only one less to try.
+      // A library need not start with every kernel family that it is forced to use.
       if (dynamic_cast<const BrokenLibrary*>(&error) != nullptr && setup.kernels.empty())
         recorder_.add_gap(Gap::Kind::not_loaded, name, text("it does not load: {}", error.what()));
       recorder_.skip(name, error.what());
@@ -134,7 +134,7 @@ class Fuzzing {
     if (is_fixed) others.clear();
     const std::string corpus = "gemm-" + backend;
     std::set<std::string> used = {usual.hello.kernels};
-    double left = 1;  // Of the budget at the start, as is `share`.
+    double left = 1;  // Like `share`, a fraction of the budget that was left on entry.
     const auto spend = [&](ForkServer& server, double part) {
       search(server, "gemm", corpus, part / left);
       left -= part;
@@ -152,7 +152,7 @@ class Fuzzing {
     if (others.empty() || (share > 1e-6 && !is_over())) spend(usual, share);
   }
 
-  // `share` is of what is left of the budget.
+  // The search gets the fraction `share` of the budget that is left.
   void search(ForkServer& server, const std::string& target, const std::string& corpus,
               double share) {
     if (has_failed_fast()) return;

@@ -73,7 +73,8 @@ Status Recorder::record(const std::function<void()>& work, PrintSummary* print_s
   const Verdict verdict = summary.verdict();
   if (print_summary != nullptr) {
     if (!summary.rules.empty()) terminal::print_rules(summary.rules);
-    print_summary(summary, store_ ? (folder / "report.json").string() : "");
+    const std::string report = store_ ? (folder / "report.json").string() : "";
+    print_summary(summary, summary.has_gap(Gap::Kind::not_stored) ? "not stored" : report);
   }
   if (print_summary != nullptr || !verdict.gaps.empty()) print_verdict(verdict);
   return verdict.status;
@@ -105,8 +106,7 @@ void Recorder::skip(const std::string& name, const std::string& reason) {
 
 void Recorder::write_report(bool with_other_forms) {
   if (!store_) return;
-  const bool has_failed_before =
-      std::ranges::count(summary.gaps, Gap::Kind::not_stored, &Gap::kind) > 0;
+  const bool has_failed_before = summary.has_gap(Gap::Kind::not_stored);
   summary.remove_gaps(Gap::Kind::not_stored);
   bool has_report = false;
   try {

@@ -157,7 +157,7 @@ void run_rounds(std::vector<Part> parts, const SoakPlan& plan, Recorder& recorde
     const uint64_t stream = summary.soak->rounds++ * plan.shards + plan.shard;
     recorder.save(true);
     // Without its state a soak could not resume, and hours of findings would be lost.
-    if (std::ranges::count(summary.gaps, Gap::Kind::not_stored, &Gap::kind) > 0)
+    if (summary.has_gap(Gap::Kind::not_stored))
       return recorder.add_gap(Gap::Kind::cut_short, "",
                               "the soak ended, since it could not store its state");
     const double started = summary.seconds;

@@ -72,7 +72,7 @@ struct Flag {
   std::string_view value;  // Empty for a switch.
   std::string_view help;
   void (*take)(Options&, std::string_view);
-  const char* key = name;  // By which a command accepts it.
+  const char* key = name;  // Its name in a command's list. Two flags may share a `name`.
 };
 
 // clang-format off

@@ -86,7 +86,7 @@ void apply_settings(Options& options, std::string_view command) {
   const std::string path = has_own_file ? "tensorsan.toml" : "pyproject.toml";
   if (!std::filesystem::exists(path)) return;
   const std::string content = read_file(path, kLargestSettings);
-  // A pyproject.toml in UTF-16 has no such word either, and must not be passed over in silence.
+  // In UTF-16 the word would not be found, so such a file goes on to be refused with the cause.
   const bool may_hold_settings =
       content.find("tensorsan") != content.npos || contains(content, '\0');
   if (!has_own_file && !may_hold_settings) return;

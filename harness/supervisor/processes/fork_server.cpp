@@ -121,7 +121,7 @@ pid_t ForkServer::fork_worker(std::span<const int> descriptors) {
 
 int ForkServer::end_worker(pid_t worker) {
   const std::scoped_lock locked(mutex_);
-  // One that an earlier interpreter forked died with it, and its id may be another's by now.
+  // A worker of an earlier interpreter died with it, and its process id may have been reused.
   if (std::erase(children_, worker) == 0) return SIGKILL;
   kill(worker, SIGKILL);
   const int status = ask(std::to_string(worker)).value_or(SIGKILL);

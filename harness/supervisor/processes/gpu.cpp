@@ -11,7 +11,7 @@
 namespace tensorsan {
 namespace {
 
-// It is another process that writes, and it may lag behind the worker's death.
+// compute-sanitizer is a process of its own, and may still be writing after the worker has died.
 std::string once_quiet(OutputCapture& log) {
   constexpr auto kPause = std::chrono::milliseconds(100);
   constexpr int kMostPauses = 100;
@@ -36,7 +36,7 @@ std::string gpu_obstacle() {
 
 Setup for_gpu(Setup setup, bool with_compute_sanitizer) {
   with_compute_sanitizer |= std::erase(setup.libraries, kComputeSanitizer) > 0;
-  // An adapter may bring the simulated device, so with one it is for the worker to say.
+  // An adapter may provide a simulated device, so if one is named the worker decides.
   if (const std::string why = gpu_obstacle(); !why.empty() && setup.libraries.empty()) {
     throw InputError("no usable GPU: " + why);
   }
@@ -51,7 +51,7 @@ Setup for_gpu(Setup setup, bool with_compute_sanitizer) {
 void add_compute_sanitizer(Setup& setup) {
   if (!setup.uses_gpu) throw InputError("--compute-sanitizer applies to work on the GPU only");
   setup.compute_sanitizer = true;
-  // It preloads libraries of its own, and ASan must be the first.
+  // compute-sanitizer preloads libraries of its own, and ASan works only if it is loaded first.
   setup.sanitizer = Sanitizer::none;
 }
 

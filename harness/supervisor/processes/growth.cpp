@@ -51,7 +51,7 @@ std::optional<std::string> GrowthWatch::add(const Usage& usage) {
   if (samples_.size() < kFewestSamples) return std::nullopt;
   const size_t length = samples_.size() / kParts;
   for (const Resource& resource : kResources) {
-    // The lowest of each quarter, since a running program holds more for a moment.
+    // Each quarter counts with its lowest sample, since a running program briefly holds more.
     std::array<int64_t, kParts - 1> floors{};
     for (size_t part = 1; part < kParts; ++part) {
       floors[part - 1] = std::ranges::min(std::span(samples_).subspan(part * length, length), {},

@@ -85,7 +85,7 @@ nlohmann::json julia_request(const Setup& setup) {
 // find their symbols in it. A sanitizer also needs it from the start, to intercept exceptions.
 std::string newest_cxx_library(const fs::path& python, const fs::path& julia) {
   Dl_info ours{};
-  // A symbol that no sanitizer intercepts, since this program may be built with one.
+  // Finds our own libstdc++ by a symbol that no sanitizer intercepts: we may be built with one.
   dladdr(dlsym(RTLD_DEFAULT, "__cxa_allocate_exception"), &ours);
   std::error_code missing;
   fs::path newest = fs::canonical(ours.dli_fname, missing);
@@ -195,7 +195,8 @@ Launch launch_for(const Setup& setup) {
   const bool needs_deepbind = !julia_program.empty() && !runtime.empty();
   const std::string deepbind = needs_deepbind ? library_folder() / "libtensorsan_deepbind.so" : "";
   auto variables = inherited_variables();
-  // The loader splits its list at blanks and colons, so such a folder goes on the search path.
+  // LD_PRELOAD is split at blanks and colons. A library whose path has one is named without its
+  // folder, which goes on LD_LIBRARY_PATH.
   std::string preloaded;
   const auto for_gcc_builds = [&](int version) {
     const fs::path stand_in = library_folder() / text("libtensorsan_gcc_asan_{}.so", version);
@@ -215,7 +216,7 @@ Launch launch_for(const Setup& setup) {
   variables["LD_PRELOAD"] = preloaded + variables["LD_PRELOAD"];
   variables["ASAN_OPTIONS"] = text("{}{}", kSharedOptions, kAddressOptions);
   if (!julia_program.empty()) variables["JULIA_PROBE_LIBSTDCXX"] = "0";
-  // The driver maps its memory where ASan keeps a gap.
+  // The CUDA driver maps memory at addresses that ASan normally keeps inaccessible.
   if (setup.uses_gpu) variables["ASAN_OPTIONS"] += ":protect_shadow_gap=0";
   variables["TSAN_OPTIONS"] = text("{}{}", kSharedOptions, kThreadOptions);
   variables["UBSAN_OPTIONS"] = "halt_on_error=1:print_stacktrace=1:symbolize=0";

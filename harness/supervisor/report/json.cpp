@@ -64,7 +64,8 @@ Json load_versioned_json(const std::filesystem::path& path, int newest) {
   }
   if (!document.contains("format") || !document["format"].is_number_unsigned() ||
       document["format"] == 0) {
-    throw InputError(text("{} has no `format` number", path.string()));
+    throw InputError(text("{} has no `format` number, which must be written like `\"format\": 1`",
+                          path.string()));
   }
   if (document["format"] > newest) {
     throw InputError(text("{}: format {} needs a newer tensorsan; this one reads format {}",

@@ -14,7 +14,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// By value, and empty if it is missing: a later release may have added the field.
+// Empty if the field is missing, as in a report from before it was added.
 Json list_in(const Json& object, const char* key) { return object.value(key, Json::array()); }
 
 int step_in(const Json& object, const char* key) {
@@ -22,7 +22,7 @@ int step_in(const Json& object, const char* key) {
   return step.is_null() ? -1 : step.get<int>() - 1;
 }
 
-// One that this release does not list, or lists otherwise, stays as the report gave it.
+// A known bug that this release does not list is kept as the report describes it.
 const KnownBug* upstream_in(const Json& entry) {
   static std::map<std::string, KnownBug> reported;
   if (!entry.contains("upstream")) return nullptr;
@@ -60,7 +60,7 @@ Listing listing_in(const Json& code) {
 
 Finding finding_in(const Json& entry, const fs::path& folder) {
   Finding finding = {entry.at("id"), failure_in(entry), {}};
-  // The id names files.
+  // The id becomes part of a path, so it must hold nothing but hexadecimal digits.
   if (!parse_number<uint64_t>(finding.id, 16))
     throw InputError(text("`{}` is no finding's id", printable(finding.id, 40)));
   const fs::path stem = folder / "findings" / finding.id;

@@ -12,6 +12,10 @@ bool Summary::add_gap(Gap gap) {
   return true;
 }
 
+bool Summary::has_gap(Gap::Kind kind) const {
+  return std::ranges::count(gaps, kind, &Gap::kind) > 0;
+}
+
 void Summary::remove_gaps(Gap::Kind kind) {
   std::erase_if(gaps, [&](const Gap& gap) { return gap.kind == kind; });
 }

@@ -73,6 +73,7 @@ struct Summary {
 
   // False if it has that gap already.
   bool add_gap(Gap gap);
+  bool has_gap(Gap::Kind kind) const;
   void remove_gaps(Gap::Kind kind);
   Verdict verdict() const;
   bool fails_on(const Finding& finding) const;
