@@ -19,8 +19,7 @@ class _Buffer(Adapter):
     pins_exports = True
 
     def read(self, buffer: Any) -> Any:
-        with memoryview(buffer) as view:
-            return view.tolist()
+        return memoryview(buffer).tolist()
 
     def write(self, buffer: Any, last_only: int, value: int) -> None:
         for position in [-1] if last_only else range(len(buffer)):

@@ -80,6 +80,9 @@ class Inliner:
             return global_value(
                 self.definitions, source_file(value.__file__ or ""), vars(value), name
             )
+        # Such as the size of a dtype from a table.
+        if isinstance(owner.path, ast.Subscript) and type(getattr(value, name, None)) is int:
+            return Known(getattr(value, name))
         if isinstance(value, super | str) and hasattr(value, name):
             return Known(getattr(value, name), node)
         return node

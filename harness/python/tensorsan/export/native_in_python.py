@@ -66,6 +66,8 @@ class NativeInPython:
             return f"np.from_dlpack({source}{keyword})"
         if version == "current" and copy == "default":
             return f"consume(request_capsule({source}))"
+        if self._is_exact:
+            return f"consume(export({source}, {version!r}, {_COPY[copy]}))"
         return self.consume(export_request(source, version, _COPY[copy], 0))
 
     def consume(self, capsule: str) -> str:

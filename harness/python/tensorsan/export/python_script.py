@@ -128,14 +128,19 @@ class PythonWriter:
         lines = []
         if not self._measures and (self._kind in _NEED_POISON or self._style.is_exact):
             lines += lines_of("poison_freed_memory()")
+        prepared: list[Line] = []
         for classes in self._classes.values():
             for _, file in reversed(classes):
                 self._definitions.use(file)
         for adapter in self._adapters.values():
             if adapter not in self._spelling.instances.values():
                 lines += self._initialisation(adapter)
+            # It must precede the first backward pass, whichever thread that one is on.
+            if self._style.is_exact and "on_device_thread" in adapter.abilities():
+                prepared += self._steps.method_lines(adapter, "prepare_device_thread")
         for variable, adapter in self._spelling.instances.items():
             lines += lines_of(f"{variable} = {self._construction(adapter)}")
+        lines += prepared
         if any(step.collect_at for step in steps):
             lines += lines_of("gc.set_threshold(1, 1, 1)  # Collect as often as possible.")
         elif any(call.method == "collect" for call in self._transcript.all_calls()):

@@ -61,7 +61,7 @@ class StepWriter:
             counts_exports="undeleted_exports" in assertion,
         )
         self._counts_references = "take_imbalance" in assertion
-        for name in ("sweep", "take_imbalance"):
+        for name in ("export", "sweep", "take_imbalance"):
             self._support_function(name)
         self._results: dict[Call, str] = {}
 

@@ -148,6 +148,9 @@ class Transcript:
         ended = self._open.pop()
         if isinstance(ended, Call):
             ended.status, ended.result = event["status"], event["result"] or {}
+        elif isinstance(ended, Step) and ended.effect == "ends":
+            for handle in ended.operands[:1]:
+                handle.addresses = []  # Other objects may get them.
 
     def _on_result_dropped(self, event: dict[str, Any]) -> None:
         if step := self._running_step():

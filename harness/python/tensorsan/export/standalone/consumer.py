@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tensorsan.export.standalone.checks import expect
-from tensorsan.export.standalone.dlpack import check_capsule, layout, managed_in, name_of, rename
+from tensorsan.export.standalone.dlpack import check_capsule, check_descriptor, layout, managed_in, name_of, rename
 from tensorsan.export.standalone.memory import Memory, libc
 
 
@@ -75,10 +75,12 @@ def adopt(managed: Any) -> Any:
 
 
 def consume(capsule: Any) -> Any:
-    if b"used_" in name_of(capsule):
-        raise ValueError("the capsule is used up")
-    check_capsule(capsule)
+    if name_of(capsule) not in (b"dltensor", b"dltensor_versioned"):
+        raise ValueError("it is no unused DLPack capsule")
     managed = managed_in(capsule)
+    if managed.version[0] > 1:
+        raise BufferError("it has a newer major version")
+    check_descriptor(managed)
     is_versioned = b"versioned" in name_of(capsule)
     rename(capsule, b"used_dltensor_versioned" if is_versioned else b"used_dltensor")
     return adopt(managed)
@@ -93,6 +95,7 @@ def struct_of(array: Any) -> Any:
 
 def check_two_exports(producer: Any) -> None:
     with contextlib.suppress(BufferError, RuntimeError, TypeError, ValueError):
+        check_capsule(request_capsule(producer))
         one, other = consume(request_capsule(producer)), consume(request_capsule(producer))
         if one.size and one.ctypes.data == other.ctypes.data:
             expect("the is-copied flag of shared memory", struct_of(one).flags & 2, 0)
