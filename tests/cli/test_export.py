@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from driver import BUILD, LIBRARIES, ROOT, environment, tensorsan, write_program
+from driver import BUILD, LIBRARIES, ROOT, environment, planted_faults, tensorsan, write_program
 
 pytest.importorskip("numpy", reason="exported scripts use NumPy")
 
@@ -29,6 +29,11 @@ PLANTED = {
         "t0 = create native shape=2x3; t1 = craft t0 quirk=null-strides; t2 = share t1 to=planted"
     ),
     "exchange_allocator_silent": f"{IMPORTED}; probe t1 to=native rule=76",
+    "exchange_import_leaks": f"{IMPORTED}; probe t1 to=native rule=80",
+    "byte_offset_ignored": (
+        "t0 = create native shape=3x3; t1 = flip t0; t2 = diagonal t1; "
+        "t3 = craft t2 quirk=byte-offset; t4 = share t3 to=planted"
+    ),
     "producer_error_replaced": "t0 = create native; probe t0 to=planted rule=58",
     "stride_in_32_bits": "t0 = forge planted shape=2 strides=2147483648",
     "extent_in_32_bits": "t0 = forge planted shape=4294967296 strides=0",
@@ -114,6 +119,18 @@ def test_every_single_threaded_pinned_finding_is_confirmed(tmp_path, search):
     assert [each for each in programs if "\nConfirmed: " not in export(tmp_path, each)] == []
 
 
+@pytest.mark.skipif("TENSORSAN_ALL_FAULTS" not in os.environ, reason="set TENSORSAN_ALL_FAULTS=1")
+@pytest.mark.parametrize("fault", planted_faults())
+def test_script_for_any_planted_fault_passes_on_its_twin(tmp_path, fault):
+    search = ("check", "planted", "--seed", 2, "--programs", 20000, "--fail-fast")
+    done = tensorsan(tmp_path, *search, fault=fault)
+    if not done.findings:
+        pytest.skip("this fault is only a note")
+    program = done.reproducer(done.findings[0])
+    export(tmp_path, program, "--out", tmp_path, fault=fault)
+    assert statuses(tmp_path, [""], program.stem + "_repro.md") == [0]
+
+
 def test_adapter_file_goes_into_the_script(tmp_path):
     source = (ROOT / "examples/adapter/producer_only.py").read_text()
     adapter = tmp_path / "program.py"
@@ -137,6 +154,73 @@ def test_c_library_is_exported_as_cpp(tmp_path, fault, step):
     program = write_program(tmp_path, "with ./wrapped.so", *steps)
     assert "\nConfirmed: " in export(tmp_path, program, fault=fault)
     assert statuses(tmp_path, [fault, ""]) == [10, 0]
+
+
+def export_with_adapter(folder, source, *steps):
+    """The script, which must show the fault once the adapter's file is gone."""
+    (folder / "adapter.py").write_text(source)
+    program = write_program(folder, "with adapter.py", *steps)
+    assert "\nConfirmed: " in export(folder, program, "--sanitizer", "none")
+    (folder / "adapter.py").unlink()
+    assert statuses(folder, [""]) == [10]
+    return (folder / "program_repro.py").read_text()
+
+
+def test_adapter_that_builds_on_ours_is_inlined(tmp_path):
+    source = """
+import numpy as xp
+import tensorsan
+xp.seterr(over="raise")
+class Mine(tensorsan.ModuleAdapter):
+    def __init__(self):
+        super().__init__(xp)
+        self.name = "mine"
+    def diagonal(self, array, first, second):
+        return super().diagonal(self.flip(array, first), first, second)
+"""
+    script = export_with_adapter(tmp_path, source, "t0 = create mine shape=2x2", "t1 = diagonal t0")
+    assert "t1 = np.diagonal(np.flip(t0, axis=0), 0, 0, 1)" in script
+    assert 'xp.seterr(over="raise")' in script
+    assert "class " not in script
+
+
+def test_fault_that_needs_repeats_and_the_adapters_state_is_exported(tmp_path):
+    source = """
+from tensorsan.adapters.numpy_adapter import NumpyAdapter
+class Tiring(NumpyAdapter):
+    copies: int = 0
+    def __init__(self) -> None:
+        super().__init__()
+        self.name = "tiring"
+    def copy(self, array):
+        self.copies += 1
+        return array + (self.copies > 150)
+"""
+    steps = ("repeat 200", "t0 = create tiring", "t1 = copy t0")
+    script = export_with_adapter(tmp_path, source, *steps)
+    assert "for _ in range(200):" in script
+    assert "tensorsan" not in script
+
+
+def test_every_kind_of_step_on_numpy_gives_a_script_that_runs(tmp_path):
+    steps = """t0 = create numpy shape=4x6; t1 = slice t0 axis=1 start=1 step=2; t2 = index t1 at=1
+        t3 = transpose t0; t4 = broadcast t2; t5 = reshape t3 rows=2; t6 = readonly t5; write t6
+        t7 = reinterpret t0 dtype=int32; t8 = convert t1 dtype=complex64; t9 = imag t8
+        t10 = compute t9; write t1 to=last; read t4; read t4 as=text; t11 = export t1 copy=yes
+        t12 = import t11 to=native; t13 = flip t12; write t13; t14 = share t13 to=numpy
+        t15 = share t0 to=native via=buffer request=c; t16 = share t0 to=memoryview via=buffer
+        read t16; t17 = share t0 to=numpy via=frombuffer dtype=int16 offset=2
+        t18 = forge numpy shape=2x2 strides=-2,1 byte_offset=4; t19 = callback; drop t2 in=t19
+        finalize t10 t19; drop t10; t20 = keep t3 by=finalizer; cycle t3; collect; t21 = recall t20
+        drop t12 how=thread; drop t13 how=nogil; drop t15 how=raising; fork
+        t22 = create native readonly=yes; t23 = share t22 to=planted"""
+    program = write_program(tmp_path, "with planted", *re.split(r"; |\n +", steps))
+    output = export(tmp_path, program, "--sanitizer", "none", fault="read_only_lost_on_import")
+    assert "\nConfirmed: " in output
+    twin = subprocess.run(
+        [sys.executable, "program_repro.py"], cwd=tmp_path, env=environment(), capture_output=True
+    )
+    assert (twin.returncode, twin.stdout, twin.stderr) == (0, b"", b"")
 
 
 def test_script_that_shows_nothing_is_not_confirmed(tmp_path):

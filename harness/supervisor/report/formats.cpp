@@ -62,7 +62,7 @@ Json sarif_result(const Finding& finding, bool fails, const std::string& folder)
                  {"level", fails                     ? "error"
                            : finding.reproduced == 0 ? "warning"
                                                      : "note"},
-                 {"message", sarif_message(terminal::story_text(finding))},
+                 {"message", sarif_message(terminal::finding_text(finding))},
                  {"locations", Json::array({{{"physicalLocation", place}}})},
                  {"partialFingerprints", {{"tensorsanId/v1", finding.id}}}};
   if (!fails && (finding.known != nullptr || !finding.accepted.empty())) {
@@ -110,13 +110,13 @@ std::string junit_of(const Summary& summary) {
       "<system-out>{}</system-out></testcase>\n",
       summary.seconds, verdict.to_text());
   for (const Finding* finding : findings) {
-    const std::string story = escaped(terminal::story_text(*finding));
+    const std::string description = escaped(terminal::finding_text(*finding));
     const std::string title = escaped(printable(finding->failure.title));
-    cases += junit_case(
-        kKindNames[int(finding->failure.kind)], finding->id,
-        summary.fails_on(*finding)
-            ? text("<failure message=\"{}\">{}</failure>", title, story)
-            : text("<skipped message=\"{}: {}\">{}</skipped>", finding->standing(), title, story));
+    cases += junit_case(kKindNames[int(finding->failure.kind)], finding->id,
+                        summary.fails_on(*finding)
+                            ? text("<failure message=\"{}\">{}</failure>", title, description)
+                            : text("<skipped message=\"{}: {}\">{}</skipped>", finding->standing(),
+                                   title, description));
   }
   for (const Gap& gap : verdict.gaps) {
     cases += junit_case(kGapKindNames[int(gap.kind)], gap.subject.empty() ? "run" : gap.subject,
@@ -170,8 +170,8 @@ std::string markdown_of(const Summary& summary, const std::string& folder) {
     const std::string replay = replay_line(folder + "/" + reproducer_name(*finding),
                                            finding->hunted ? "" : summary.python, summary.julia);
     if (summary.fails_on(*finding)) {
-      stories +=
-          text("\n{}\n", code_block("", terminal::story_text(*finding) + "\n  replay: " + replay));
+      stories += text("\n{}\n",
+                      code_block("", terminal::finding_text(*finding) + "\n  replay: " + replay));
     } else {
       other_replays += replay + "\n";
     }

@@ -20,6 +20,7 @@ constexpr std::string_view kHead = R"(<!DOCTYPE html>
 body { font: 15px/1.45 system-ui, sans-serif; max-width: 1020px; margin: 2em auto; padding: 0 1em }
 details { border: 1px solid var(--faint); border-radius: 6px; margin: .6em 0; padding: .5em .8em }
 summary { cursor: pointer; overflow-wrap: anywhere }
+mark { background: #d9363633; color: inherit }
 pre, .wide { overflow-x: auto } pre { font-size: 13px }
 .tag { font-size: 12px; font-weight: 600; padding: 1px 7px; border-radius: 9px; background: #8883 }
 .tag.NEW { background: var(--bad); color: #fff }
@@ -35,6 +36,17 @@ svg .freed { fill: var(--freed); font-weight: 600 } .band { opacity: .18 }
 </style></head><body>
 )";
 
+// As the terminal shows it, with the failing line highlighted.
+std::string description_of(const Finding& finding) {
+  const std::string description = terminal::finding_text(finding);
+  std::vector<std::string> lines;
+  for (const std::string_view line : split(description, "\n")) {
+    lines.push_back(line.starts_with("  > ") ? "<mark>" + escaped(line) + "</mark>"
+                                             : escaped(line));
+  }
+  return join(lines, "\n");
+}
+
 std::string section_of(const Finding& finding, bool is_open) {
   return text(
       R"(<details id="{0}"{1}><summary><span class="tag {2}">{2}</span> <b>{3}</b>: {4}</summary>
@@ -42,7 +54,7 @@ std::string section_of(const Finding& finding, bool is_open) {
 <p>Failed {7} times of {8}. Reproducer: <a href="{9}">{9}</a></p></details>
 )",
       finding.id, is_open ? " open" : "", finding.standing(), kKindNames[int(finding.failure.kind)],
-      escaped(finding.failure.title), escaped(terminal::story_text(finding)), timeline_of(finding),
+      escaped(finding.failure.title), description_of(finding), timeline_of(finding),
       finding.reproduced, finding.attempts, reproducer_name(finding));
 }
 

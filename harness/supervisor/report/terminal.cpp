@@ -191,7 +191,7 @@ void print_rules(const std::vector<RuleResult>& rules) {
   }
 }
 
-std::string story_text(const Finding& finding) {
+std::string finding_text(const Finding& finding) {
   const Failure& failure = finding.failure;
   const auto libraries = finding.hunted ? finding.hunted->libraries : failure.signature.libraries();
   std::string lines =
@@ -212,10 +212,10 @@ std::string story_text(const Finding& finding) {
   return lines;
 }
 
-void print_story(const Finding& finding) {
+void print_description(const Finding& finding) {
   const std::string label(finding.standing());
   print("\n" + coloured(finding.is_new() ? kRed : kYellow, label) +
-        story_text(finding).substr(label.size()));
+        finding_text(finding).substr(label.size()));
 }
 
 void print_rate(const Finding& finding, const std::string& replay_command) {
@@ -230,7 +230,7 @@ void print_rate(const Finding& finding, const std::string& replay_command) {
 }
 
 void print_finding(const Finding& finding, const std::string& replay_command) {
-  print_story(finding);
+  print_description(finding);
   print_rate(finding, replay_command);
 }
 

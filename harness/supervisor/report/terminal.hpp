@@ -8,7 +8,7 @@
 namespace tensorsan::terminal {
 
 // The same words without colour, for the other reports.
-std::string story_text(const Finding& finding);
+std::string finding_text(const Finding& finding);
 std::string environment_text(const Hello& environment);
 std::string counts_text(const Summary& summary);
 
@@ -21,8 +21,8 @@ void show_progress(const Summary& summary);
 void print_heartbeat(const std::string& line);
 void print_rules(const std::vector<RuleResult>& rules);
 void print_finding(const Finding& finding, const std::string& replay_command);
-// Its two halves, for a hunt, which measures the rate long after it knows the story.
-void print_story(const Finding& finding);
+// Its two halves, for a hunt, which measures the rate long after it can describe the finding.
+void print_description(const Finding& finding);
 void print_rate(const Finding& finding, const std::string& replay_command);
 void print_hunt_summary(const Summary& summary, const std::string& report_path);
 void print_summary(const Summary& summary, const std::string& report_path);

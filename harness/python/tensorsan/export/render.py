@@ -11,12 +11,16 @@ from tensorsan.export.cpp_script import CppWriter
 from tensorsan.export.definitions import Definitions
 from tensorsan.export.julia_lines import JULIA
 from tensorsan.export.lines import failing_line
-from tensorsan.export.python_script import PythonWriter
+from tensorsan.export.python_script import RACES, PythonWriter
 from tensorsan.export.python_steps import Style
 from tensorsan.export.transcript import Transcript
 
 # The shortest script comes first.
 _STYLES = (Style(), Style(is_exact=True), Style(is_exact=True, is_verbatim=True))
+_ABOUT_THREADS = (
+    "tensorsan forces the order of the threads. The script can only start them together, "
+    f"{RACES} times, and so may miss the fault."
+)
 
 
 def render(request: bytes, loaded: list[Adapter]) -> str:
@@ -61,13 +65,14 @@ def _listing(
 def _scripts(
     transcript: Transcript, adapters: Mapping[str, Adapter], asked: dict[str, Any]
 ) -> dict[str, Any]:
-    kind = asked["kind"]
+    kind, remarks = asked["kind"], [_ABOUT_THREADS] * transcript.is_threaded
     if library := _c_library(transcript, asked["c_libraries"]):
         path = asked["c_libraries"][library]
         codes = [
             CppWriter(transcript, library, kind, exact).script(path) for exact in (False, True)
         ]
-        return {"language": "cpp", "scripts": list(dict.fromkeys(codes)), "remarks": []}
+        return {"language": "cpp", "scripts": list(dict.fromkeys(codes)), "remarks": remarks}
     writers = [PythonWriter(transcript, adapters, kind, style) for style in _STYLES]
     scripts = dict.fromkeys(writer.script() for writer in writers)
-    return {"language": "python", "scripts": list(scripts), "remarks": writers[0].remarks()}
+    remarks += writers[0].remarks()
+    return {"language": "python", "scripts": list(scripts), "remarks": remarks}

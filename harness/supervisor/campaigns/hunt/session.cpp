@@ -100,7 +100,7 @@ Finding& Session::add_finding(Recipe recipe, const Run& failed) {
   recipe.passed_over = passed_over_;
   set_recipe(finding, recipe);
   save();
-  terminal::print_story(finding);
+  terminal::print_description(finding);
   return finding;
 }
 

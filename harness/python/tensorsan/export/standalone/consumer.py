@@ -9,7 +9,14 @@ from typing import Any
 import numpy as np
 
 from tensorsan.export.standalone.checks import expect
-from tensorsan.export.standalone.dlpack import check_capsule, check_descriptor, layout, managed_in, name_of, rename
+from tensorsan.export.standalone.dlpack import (
+    check_capsule,
+    check_descriptor,
+    layout,
+    managed_in,
+    name_of,
+    rename,
+)
 from tensorsan.export.standalone.memory import Memory, libc
 
 
