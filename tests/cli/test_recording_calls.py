@@ -253,6 +253,17 @@ def test_a_function_that_the_example_compiles_keeps_its_bytecode(tmp_path):
     assert record_script(tmp_path, script).sources == {"lib.scale(a0, n0)"}
 
 
+def test_an_expression_is_given_the_arrays_that_it_would_look_up(tmp_path):
+    library = """
+        import sys
+        def evaluate(text, local_dict=None):
+            return eval(text, {}, local_dict or sys._getframe(1).f_locals)
+    """
+    done = record_script(tmp_path, "x = np.ones(2); lib.evaluate('x + 1')", library)
+    assert done.sources == {"lib.evaluate('x + 1', local_dict={'x': a0})"}
+    assert done.replay() == ["array([2., 2.])"]
+
+
 def test_it_sees_ctypes(tmp_path):
     library = """
         import ctypes, numpy

@@ -61,6 +61,8 @@ class Capture:
     ) -> None:
         self._context = context
         self._owner = target.owner
+        # A method that is given something and returns an object has often added it to its owner.
+        self._may_add = bool(args or kwargs) and target.member not in ("", "__getitem__")
         self.call = call = Call(target.function)
         self._speller = speller = Speller(context, call)
         call.source = _source(speller, target, names, args, kwargs)
@@ -98,7 +100,7 @@ class Capture:
         is_maker = result is not self._owner and self._context.objects.add(result, call)
         # A call that returns no data was probably made for its effect.
         is_change = result is None or result is self._owner or type(result) in (bool, int)
-        is_change |= is_maker and bool(call.arrays)
+        is_change |= is_maker and self._may_add
         for tracked in speller.used:
             tracked.note(call, is_change)
         if speller.used and is_change:

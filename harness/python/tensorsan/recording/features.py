@@ -18,7 +18,7 @@ WEIGHTS = {
     "rank": 40,
     "type": 30,
     "dtype": 20,
-    "parameters": 20,
+    "parameters": 35,
     "maker": 15,
     "raised": 12,
     "cut": 10,

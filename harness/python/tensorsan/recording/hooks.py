@@ -3,9 +3,10 @@
 import builtins
 import functools
 import operator
+import re
 import sys
 from collections.abc import Callable
-from types import FunctionType, GetSetDescriptorType, ModuleType
+from types import FrameType, FunctionType, GetSetDescriptorType, ModuleType
 from typing import Any
 
 from tensorsan.recording.arrays import holds_array
@@ -21,6 +22,16 @@ _OPERATORS = ("OpOverloadPacket", "OpOverload")
 def _site(function: str, depth: int) -> Site:
     frame = sys._getframe(depth + 1)
     return function, id(frame.f_code), frame.f_lasti
+
+
+def _variables_named_in(expression: str, function: Any, caller: FrameType) -> dict[str, Any]:
+    """numexpr and pandas look up an expression's arrays in their caller, unless given them."""
+    code = function.__code__ if type(function) is FunctionType else None
+    if code is None or "local_dict" not in code.co_varnames[: code.co_argcount]:
+        return {}
+    scope = {**caller.f_globals, **caller.f_locals}
+    names = re.findall(r"\b\w+\b(?!\()", expression)
+    return {"local_dict": {name: scope[name] for name in names if name in scope}}
 
 
 class Hooks:
@@ -74,7 +85,13 @@ class Hooks:
         site = _site(target.function, 1)
         if not self._recorder.looks_at(site):
             return function
-        return lambda *args, **kwargs: self._recorder.call(target, site, args, kwargs)
+
+        def recorded(*args: Any, **kwargs: Any) -> Any:
+            if len(args) == 1 and type(args[0]) is str and "local_dict" not in kwargs:
+                kwargs |= _variables_named_in(args[0], function, sys._getframe(1))
+            return self._recorder.call(target, site, args, kwargs)
+
+        return recorded
 
     def _target(self, function: Any) -> Target | None:
         method, self._method = self._method, None

@@ -4,6 +4,7 @@ import builtins
 import doctest
 import functools
 import linecache
+import re
 import sys
 from pathlib import Path
 from types import ModuleType
@@ -55,8 +56,14 @@ def _run_docstring(name: str, text: str, _: Example | None) -> str | None:
     scope = {
         key: value for key, value in scope.items() if key[0] == "_" or key not in vars(builtins)
     }
+    # A package's own short name, as in `bn.nanmean(x)`.
+    for short, member in re.findall(r">>> .*?\b([a-z]{2,4})\.(\w+)\(", text):
+        if member in vars(sys.modules[package]):
+            scope.setdefault(short, sys.modules[package])
     failure = None
-    for number, example in enumerate(doctest.DocTestParser().get_examples(text)):
+    # The parser refuses the directives of a package's own.
+    examples = doctest.DocTestParser().get_examples(re.sub(r"# *doctest:.*", "", text))
+    for number, example in enumerate(examples):
         filename = f"<{name}, example {number}>"
         linecache.cache[filename] = (0, None, example.source.splitlines(True), filename)
         try:

@@ -9,10 +9,19 @@ from typing import NamedTuple
 from tensorsan.recording.features import WEIGHTS, Feature
 
 _USUAL_RECORDINGS = 12
-# Beyond the usual number, a recording must bring an option or a parameter that none has.
+# Beyond the usual number, a recording must bring an option or parameters that none has.
 _MOST_RECORDINGS = 20
+_CODE_PATHS = ("option", "given", "parameters")
 _MOST_UNHANDY = 5
-_MOST_VALUES = {"option": 16, "given": 24, "raised": 2, "crashed": 1, "cut": 2, "maker": 6}
+_MOST_VALUES = {
+    "option": 16,
+    "given": 24,
+    "parameters": 20,
+    "raised": 2,
+    "crashed": 1,
+    "cut": 2,
+    "maker": 6,
+}
 _USUAL_VALUES = 10
 _MOST_SLOTS = 96
 # As a size rank: under 2**14 elements.
@@ -119,7 +128,7 @@ def _cover(candidates: list[Candidate]) -> list[Candidate]:
             candidates = [
                 c
                 for c in candidates
-                if any(f[0] in ("option", "given") and f not in covered for f in c.features)
+                if any(f[0] in _CODE_PATHS and f not in covered for f in c.features)
             ]
         best = max(candidates, key=gain, default=None)
         if best is None or gain(best) == 0:

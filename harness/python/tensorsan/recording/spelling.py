@@ -153,10 +153,13 @@ class Speller:
         pickler = _Pickler(self._context.example_modules)
         try:
             pickler.dump(value)
+            pickle.loads(pickler.data)
         except Unrecordable:
             raise
         except Exception as error:
             raise Unrecordable(f"a {type(value).__name__} cannot be pickled") from error
+        if self._context.files.is_named_in(bytes(pickler.data)):
+            raise Unrecordable(f"a {type(value).__name__} refers to a temporary file")
         self._call.objects.append(bytes(pickler.data))
         return placeholder("c", len(self._call.objects) - 1)
 
@@ -189,6 +192,12 @@ class Speller:
             return _complex(value)
         if kind is str:
             return self._text(value)
+        if (
+            kind is bytes
+            and b"/" in value[:1024]
+            and self._context.files.is_path(os.fsdecode(value[:1025]))
+        ):
+            return f"{self._text(os.fsdecode(value))}.encode()"
         if isinstance(value, os.PathLike):
             self.paths.append(os.fsdecode(value))
             return f"{self.module('pathlib')}.Path({placeholder('p', len(self.paths) - 1)})"
@@ -284,7 +293,7 @@ class Speller:
         if root == "torch" and kind.__name__ == "device":
             return f"{self.module('torch')}.device({str(value)!r})"
         if root == "numpy" and isinstance(value, sys.modules["numpy"].dtype):
-            if value.kind not in "biufcSUMmO":
+            if value.kind not in "biufcSUMmO" or value.metadata:
                 return None
             text = value.name if value.isnative and value.kind in "biufcO" else value.str
             return f"{self.module('numpy')}.dtype({text!r})"
@@ -312,7 +321,7 @@ class Speller:
 
     def _result(self, value: Any) -> str | None:
         tracked = self._context.objects.find(value)
-        if tracked is None or len(tracked.maker.needs()) >= MOST_CALLS:
+        if tracked is None or len(tracked.maker.needs() | self._call.needs()) > MOST_CALLS:
             return None
         if tracked.maker not in self._call.results:
             self._call.results.append(tracked.maker)

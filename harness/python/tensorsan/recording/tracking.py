@@ -35,7 +35,9 @@ class Tracked:
         return [*self.changes, *([self.last_query] if self.last_query else [])]
 
     def note(self, call: Call, is_change: bool) -> None:
-        if not is_change:
+        # The first call with arrays may fit a model, even if it also returns something.
+        is_first = bool(call.arrays) and not any(change.arrays for change in self.changes)
+        if not is_change and not is_first:
             self.last_query = call if call.arrays else self.last_query
         elif len(self.changes) < MOST_CALLS:
             self.changes.append(call)
@@ -116,6 +118,9 @@ class Files:
         if folder.strip("/.") and os.path.isdir(folder):
             return True
         return os.path.isfile(text) or os.path.abspath(text) in self._writers
+
+    def is_named_in(self, pickled: bytes) -> bool:
+        return os.fsencode(self._scratch) in pickled
 
     def before(self, texts: list[str]) -> dict[str, tuple[int, int] | None]:
         return {text: _state(text) for text in texts}
