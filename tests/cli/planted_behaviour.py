@@ -40,6 +40,7 @@ BODIES = {
     "prints_for_ever": "while copies: os.write(2, b'retrying\\n' * 100000)",
     "polls_for_ever": "while copies: time.sleep(0.01)",
     "waits_for_a_lock": "if copies: threading.Event().wait()",
+    "every_call_sleeps": "time.sleep(10)",
     "first_call_sleeps": "if is_first: time.sleep(2.5)",
     "first_call_computes": """
         until = time.process_time() + 1.7

@@ -1,6 +1,7 @@
 """Exit status 0 needs each named thing to have been exercised, and every form says the same."""
 
 import json
+import os
 import shutil
 import signal
 import subprocess
@@ -89,6 +90,21 @@ def test_a_library_that_refuses_nearly_everything_does_not_pass(tmp_path, librar
     assert_every_form_says(done, 2, cause)
     assert gaps_of(done) == [("not-exercised", library)]
     assert tensorsan(tmp_path, "report", done.out, "--out", "merged").status == 2
+
+
+def test_a_fuzzer_does_not_pass_on_the_one_tensor_that_a_library_takes(tmp_path):
+    library = "refuses_all_but_one_shape"
+    plant(tmp_path, library)
+    done = run(tmp_path, "fuzz", "dlpack", *QUICK, "--programs", 100, "--target", library)
+    assert (done.status, gaps_of(done)) == (2, [("not-exercised", library)])
+
+
+@pytest.mark.skipif("TENSORSAN_ALL_FAULTS" not in os.environ, reason="set TENSORSAN_ALL_FAULTS=1")
+def test_a_library_too_slow_for_any_search_does_not_pass(tmp_path):
+    plant(tmp_path, "every_call_sleeps")
+    arguments = ("run", "sharing", *QUICK, "--time", 1, "--with", "every_call_sleeps")
+    done = run(tmp_path, *arguments, variables=bare_python(tmp_path))
+    assert_every_form_says(done, 2, "the search ran only")
 
 
 def test_a_library_that_no_scenario_uses_does_not_pass(tmp_path):

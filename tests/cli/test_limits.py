@@ -62,6 +62,7 @@ def test_workers_leave_no_files_in_shared_memory(tmp_path):
         (BASELINE, lambda: json.dumps({"format": 1, "accepted": [{}] * 200000}), "100000 items"),
         (BASELINE, lambda: " " * (65 << 20), "larger than the limit"),
         ("results/report.json", lambda: f'{{"format": 1, "seed": {DEEP}}}', "32 levels"),
+        ("deep.hunt", lambda: f'{{"format": 1, "command": {DEEP}}}', "32 levels"),
         ("tensorsan.toml", lambda: f"check = {DEEP}", "32 levels"),
         ("tensorsan.toml", lambda: f"check = {'[' * 40}{']' * 40}", "32 levels"),
         ("tensorsan.toml", lambda: "a." * 400000 + "a = 1", "32 levels"),
@@ -73,7 +74,8 @@ def test_workers_leave_no_files_in_shared_memory(tmp_path):
 def test_a_file_past_a_limit_is_refused(tmp_path, name, content, cause):
     (tmp_path / "results").mkdir()
     (tmp_path / name).write_text(content())
-    done = tensorsan(tmp_path, *(["report", "results"] if "report" in name else ["gate"]))
+    readers = {"results/report.json": ["report", "results"], "deep.hunt": ["replay", name]}
+    done = tensorsan(tmp_path, *readers.get(name, ["gate"]))
     (tmp_path / name).unlink()
     assert (done.status, name in done.stderr, cause in done.stderr) == (2, True, True), done.stderr
 

@@ -85,11 +85,13 @@ Tally tally_since(const std::string& action, const std::map<std::string, Tally>&
 }
 
 void check_library(const RuntimeInfo& library, const std::map<std::string, Tally>& before,
-                   ForkServer& server, Recorder& recorder) {
+                   bool is_fuzzed, ForkServer& server, Recorder& recorder) {
   const auto& after = recorder.summary.tallies;
   const Tally imports = tally_since(library.name + ":import.dlpack", before, after);
   const Tally exports = tally_since(library.name + ":export.dlpack", before, after);
-  if (!is_below(imports, kDoubtfulShare) && !is_below(exports, kDoubtfulShare)) return;
+  // A fuzzer keeps to the inputs that work, so its counts look well even if only one does.
+  if (!is_fuzzed && !is_below(imports, kDoubtfulShare) && !is_below(exports, kDoubtfulShare))
+    return;
   Worker worker(server);
   std::string reason = why_unusable(worker, library);
   if (reason.empty() && imports.refused >= kTriesToJudgeShare && is_below(imports, kUselessShare)) {
@@ -159,7 +161,7 @@ void run_with_evidence(Search& search, const SearchPlan& plan, ForkServer& serve
   if (is_interrupted() || plan.fuzz_target == "descriptors" || server.setup.uses_gpu) return;
   for (const RuntimeInfo& runtime : server.hello.runtimes) {
     if (server.hello.loaded.contains(runtime.name))
-      check_library(runtime, tallies_before, server, recorder);
+      check_library(runtime, tallies_before, !plan.fuzz_target.empty(), server, recorder);
   }
 }
 

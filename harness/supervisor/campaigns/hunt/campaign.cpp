@@ -9,6 +9,7 @@
 #include "supervisor/campaigns/hunt/search.hpp"
 #include "supervisor/findings/triage.hpp"
 #include "supervisor/processes/process.hpp"
+#include "supervisor/report/json.hpp"
 #include "supervisor/report/store.hpp"
 #include "supervisor/report/terminal.hpp"
 
@@ -29,6 +30,8 @@ Recipe load_recipe(const ReplayPlan& plan) {
   const std::string& path = plan.file;
   const std::string content = read_file(path, kLargestRecipe);
   try {
+    // A long run has any number of events, so only the size of the file limits them.
+    check_json_limits(content, kLargestRecipe);
     Recipe recipe = hunt::decode_recipe(content);
     // On another machine, the folder that it is replayed from is the best guess.
     if (!std::filesystem::is_directory(recipe.directory))
