@@ -20,4 +20,4 @@ def sgemm(m, n):
     return True
 
 
-judge({f"sgemm {m}x{n}": partial(sgemm, m, n) for m in (2, 6) for n in (2, 3, 6)})
+judge({f"sgemm {m}x{n}": partial(sgemm, m, n) for m in (2, 10) for n in range(1, 8)})

@@ -1,7 +1,4 @@
-"""Complex dot products load past the end of x or y.
-
-In recent versions only the SSE kernel of cdot does, which is used on old processors.
-"""
+"""The AVX kernels of complex dot load past the end of x or y when they take single elements."""
 
 import sys
 from functools import partial
@@ -11,22 +8,19 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from fenced_blas import fenced, integer, judge, load
 
 
-def dot(letter, family, spare_in_x, spare_in_y):
-    """The spare room counts real numbers, so an odd one also misaligns the vector."""
-    real = {"c": "s", "z": "d"}[letter]
+def dot(name, spare_in_x, spare_in_y):
+    letter = name[0]
     for n in range(1, 9):
-        x, y = fenced(real, 2 * n + spare_in_x), fenced(real, 2 * n + spare_in_y)
-        getattr(load(family), f"{letter}dotu_")(integer(n), x, integer(1), y, integer(1))
+        for step in (1, 2):
+            x, y = (
+                fenced(letter, (n - 1) * step + 1 + spare) for spare in (spare_in_x, spare_in_y)
+            )
+            getattr(load(), f"{name}_")(integer(n), x, integer(step), y, integer(step))
     return True
 
 
+NAMES = ("cdotu", "cdotc", "zdotu", "zdotc")
 judge(
-    {
-        "cdot, x": partial(dot, "c", "", 0, 16),
-        "cdot, y": partial(dot, "c", "", 16, 0),
-        "zdot, x": partial(dot, "z", "", 0, 16),
-        "zdot, y": partial(dot, "z", "", 16, 0),
-        "SSE cdot, x": partial(dot, "c", "Nehalem", 1, 11),
-        "SSE cdot, y": partial(dot, "c", "Nehalem", 11, 1),
-    }
+    {f"{name}, x": partial(dot, name, 0, 16) for name in NAMES}
+    | {f"{name}, y": partial(dot, name, 16, 0) for name in NAMES}
 )

@@ -18,7 +18,9 @@ def multiply(routine):
     function, one = getattr(load(), f"{routine}_"), number(letter, 1)
     for n in range(1, 17):
         a, x, y = (fenced(letter, count) for count in (n * n + 64, n, n + 64))
-        for shape in [(b"N", integer(n))] if "ge" in routine else [(b"U",), (b"L",)]:
+        # "R" conjugates A without transposing it, as row-major calls need.
+        general = [(b"N", integer(n)), (b"R", integer(n))]
+        for shape in general if "ge" in routine else [(b"U",), (b"L",)]:
             function(*shape, integer(n), one, a, integer(n), x, step, one, y, step)
     return True
 

@@ -22,12 +22,15 @@ def symv(routine, family, triangle, n, spare_in_a, spare_in_y):
     return True
 
 
-judge(
-    {
-        "zhemv, y": partial(symv, "zhemv", "", b"U", 1, 64, 0),
-        "zsymv, y": partial(symv, "zsymv", "", b"U", 1, 64, 0),
-        "ssymv, y": partial(symv, "ssymv", "Barcelona", b"L", 4, 64, 0),
-        "ssymv, A": partial(symv, "ssymv", "Barcelona", b"U", 1, 0, 64),
-        "dsymv, y": partial(symv, "dsymv", "Barcelona", b"L", 4, 64, 0),
+cases = {
+    "zhemv, y": partial(symv, "zhemv", "", b"U", 1, 64, 0),
+    "zsymv, y": partial(symv, "zsymv", "", b"U", 1, 64, 0),
+}
+for old in ("Barcelona", "Core2", "Prescott"):
+    cases |= {
+        f"{old} ssymv, lower, y": partial(symv, "ssymv", old, b"L", 4, 64, 0),
+        f"{old} ssymv, upper, y": partial(symv, "ssymv", old, b"U", 3, 64, 0),
+        f"{old} ssymv, upper, A": partial(symv, "ssymv", old, b"U", 1, 0, 64),
+        f"{old} dsymv, lower, y": partial(symv, "dsymv", old, b"L", 4, 64, 0),
     }
-)
+judge(cases)

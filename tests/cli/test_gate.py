@@ -95,7 +95,7 @@ ENTRY = '{"format": 1, "accepted": [%s]}'
         ("tensorsan.toml", "check = [", "tensorsan.toml: "),
         ("tensorsan.toml", "format = 2", "needs a newer tensorsan"),
         ("tensorsan-baseline.json", '{"format": 1, "accep', "is damaged"),
-        ("tensorsan-baseline.json", '{"format": 2}', "needs a newer tensorsan"),
+        ("tensorsan-baseline.json", '{"format": 3}', "needs a newer tensorsan"),
         ("tensorsan-baseline.json", ENTRY % '{"id": "1"}', "`reason`"),
         ("tensorsan-baseline.json", ENTRY % '{"id": "1", "why": "x"}', "unknown key `why`"),
     ],

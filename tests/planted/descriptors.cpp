@@ -29,7 +29,7 @@ void misread_fields(DLTensor& tensor) {
   if (has(Fault::negative_rank_unchecked) && tensor.shape) {
     for (int axis = 0; axis != tensor.ndim; ++axis) read_once(tensor.shape[axis]);
   }
-  if (has(Fault::null_data_unchecked) && !tensor.data) tensor.data = &selected_fault;
+  if (has(Fault::null_data_unchecked) && !tensor.data) tensor.data = &is_selected;
   if (has(Fault::rank_in_8_bits) && tensor.ndim > 0) tensor.ndim = uint8_t(tensor.ndim);
   if (has(Fault::lanes_in_8_bits)) tensor.dtype.lanes = uint8_t(tensor.dtype.lanes);
   if (has(Fault::width_rounded_down)) tensor.dtype.bits = tensor.dtype.bits / 8 * 8;

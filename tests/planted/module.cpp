@@ -45,7 +45,7 @@ bool add_array_type(PyObject* module) {
 }
 
 PyObject* new_module() {
-  if (!select_fault()) return fail(PyExc_ImportError, "PLANTED_FAULT names no planted fault");
+  if (!select_faults()) return fail(PyExc_ImportError, "PLANTED_FAULT names no planted fault");
   static PyMethodDef functions[] = {
       {"from_dlpack", with_keywords(from_dlpack), METH_VARARGS | METH_KEYWORDS, nullptr}, {}};
   static PyModuleDef definition = {.m_base = PyModuleDef_HEAD_INIT,

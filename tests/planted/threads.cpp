@@ -144,7 +144,7 @@ const TensorsanLibrary* tensorsan_library() {
   using namespace planted;
   static const TensorsanLibrary library = {
       TENSORSAN_LIBRARY_VERSION, "planted_threads", from_dlpack, to_dlpack, release, create, read};
-  static const bool known = select_fault();
+  static const bool known = select_faults();
   if (known) return &library;
   std::fputs("PLANTED_FAULT names no fault of planted_threads\n", stderr);
   return nullptr;

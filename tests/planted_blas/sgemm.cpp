@@ -16,9 +16,9 @@ constexpr int64_t kCacheFloats = 1 << 19;
 
 [[maybe_unused]] const bool kIsSelected = [] {
 #ifdef PLANTED_ALWAYS
-  planted::selected_fault = Fault::PLANTED_ALWAYS;
+  planted::select(Fault::PLANTED_ALWAYS);
 #else
-  if (!planted::select_fault()) std::abort();
+  if (!planted::select_faults()) std::abort();
 #endif
   return true;
 }();

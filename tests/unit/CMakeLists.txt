@@ -12,6 +12,8 @@ file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
 add_executable(tensorsan_unit_tests ${sources})
 get_property(parts GLOBAL PROPERTY TENSORSAN_PARTS)
 target_link_libraries(tensorsan_unit_tests PRIVATE ${parts} GTest::gtest_main)
+set_source_files_properties(known_bugs_test.cpp PROPERTIES COMPILE_DEFINITIONS
+  "TENSORSAN_KNOWN_BUGS=\"${PROJECT_SOURCE_DIR}/harness/known-bugs.json\"")
 # Optimising the assertions takes far longer than running them.
 target_compile_options(tensorsan_unit_tests PRIVATE -O0)
 

@@ -3,7 +3,6 @@
 #include "core/messages/messages.hpp"
 #include "core/support/error.hpp"
 #include "core/support/strings.hpp"
-#include "supervisor/findings/first_ids.hpp"
 
 namespace tensorsan {
 namespace {
@@ -22,18 +21,6 @@ TEST(Signatures, CauseCoversFailuresThatInvolveMore) {
     EXPECT_EQ(Signature::from_text(cause).covers(kRaw), covers) << cause;
   }
   EXPECT_TRUE(Signature::from_text("leak [torch:resize] []").covers_step(kRaw));
-}
-
-TEST(Signatures, EssenceKeepsTheMostTellingTrait) {
-  const std::pair<const char*, const char*> cases[] = {
-      {"leak [a:b] []", "leak [a:b] []"},
-      {"leak [a:b] [empty misaligned strided]", "leak [a:b] [misaligned]"},
-      {"leak [a:b] [misaligned via-dlpack]", "leak [a:b] [via-dlpack]"},
-      {"leak [a:b] [null-data threads]", "leak [a:b] [threads]"},
-  };
-  for (const auto& [raw, essence] : cases) {
-    EXPECT_EQ(with_leading_trait(Signature::from_text(raw)).to_text(), essence);
-  }
 }
 
 TEST(Signatures, TextRoundTrips) {

@@ -89,6 +89,10 @@ struct Failure {
   std::vector<Place> places = {};
   std::string log = {};
   Access access = Access::unknown;
+  // If one check has several demands, a word for the one that was not met. Ids depend on it.
+  std::string breach = {};
+  // For a wrong result of a call: the Python expression for the part that differs, as "result[0]".
+  std::string output = {};
 };
 
 }  // namespace tensorsan

@@ -14,7 +14,8 @@ using nlohmann::json;
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Signature, check, sites, traits, details)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Frame, module, offset)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Place, what, step, stack, role, holder)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Failure, kind, signature, title, step, places, access)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Failure, kind, signature, title, step, places, access, breach,
+                                   output)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Job, program, with_history, seed, first, count, scenarios,
                                    favoured, scheduler, longest, avoided, fuzz_target, corpus,
                                    function, recordings_file, recordings, transcript,

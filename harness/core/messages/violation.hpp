@@ -28,6 +28,7 @@ struct Violation {
   //   values(T), last_value(T), shape(T), dtype(T), address(T), is_writable(T), descriptor(T) and
   //   check_export(T), for one of the first three words, in any runtime
   std::string assertion = {};
+  std::string_view breach = {};  // As in Failure.
 
   Violation shown_by(std::string_view statements) && {
     assertion = statements;

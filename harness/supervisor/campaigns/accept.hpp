@@ -9,6 +9,7 @@ struct AcceptPlan {
   std::vector<std::string> folders;  // The output of earlier runs.
   std::string baseline;              // It is created if it does not exist.
   std::string reason;
+  std::vector<std::string> ids;  // If there are any, only these findings are accepted.
 };
 
 // Adds the new findings in the folders to the baseline. Throws InputError.

@@ -34,7 +34,7 @@ void merge_shards(Recorder& recorder) {
   Summary& summary = recorder.summary;
   const Summary earlier = std::exchange(summary, load_results(folders));
   summary.soak.reset();
-  summary.accepted = earlier.accepted;
+  summary.baseline = earlier.baseline;
   // How a shard's last stretch ended says nothing of the whole.
   std::erase_if(summary.gaps, [](const Gap& gap) { return gap.campaign.empty(); });
   for (const Gap& gap : earlier.gaps) {

@@ -8,6 +8,7 @@
 #include "core/support/format.hpp"
 #include "core/support/strings.hpp"
 #include "supervisor/campaigns/replay.hpp"
+#include "supervisor/findings/conditions.hpp"
 #include "supervisor/processes/gpu.hpp"
 #include "supervisor/report/terminal.hpp"
 
@@ -20,6 +21,7 @@ constexpr const char* kUsualReproducers = "tensorsan-reproducers";
 // For a reproducer with no stored rate: enough for a failure in one process of five.
 constexpr int kUnratedAttempts = 40;
 constexpr int kUnratedEntryRepeats = 10;
+constexpr int kMostExcused = 4;
 
 // A reproducer names a file as it was where the bug was found. The settings say where it is here.
 void relocate(Program& program, const Targets& targets) {
@@ -32,17 +34,36 @@ void relocate(Program& program, const Targets& targets) {
   }
 }
 
-void report(Finding finding, Recorder& recorder) {
+// Returns whether it fails the run.
+bool report(Finding finding, ForkServer& server, Recorder& recorder) {
   Summary& summary = recorder.summary;
-  summary.judge(finding);
-  if (summary.has_finding(finding.id)) return;
-  recorder.on_finding(summary, summary.findings.emplace_back(std::move(finding)));
+  summary.judge(finding, &server);
+  const bool is_new = finding.is_new();
+  const auto covers_it = [&](const Finding& earlier) {
+    return earlier.id == finding.id ||
+           (is_new && earlier.is_new() && is_same_bug(earlier, finding));
+  };
+  if (std::ranges::none_of(summary.findings, covers_it))
+    recorder.on_finding(summary, summary.findings.emplace_back(std::move(finding)));
+  return is_new;
+}
+
+// A program stops at its first failure. If that one is excused, the reproducer's own bug may still
+// come after it.
+void report_and_look_behind(Finding finding, ForkServer& server, Recorder& recorder) {
+  for (int depth = 0; depth < kMostExcused && finding.reproduced > 0; ++depth) {
+    if (report(finding, server, recorder)) return;
+    const Program rest = without_trigger(finding.program, finding.minimal);
+    if (rest.steps.empty() || rest == finding.program || !first_failure(server, rest)) return;
+    finding = measure(server, rest, kAttempts);
+  }
 }
 
 void replay_file(const std::string& name, const Reproducer& reproducer, ForkServer& server,
                  Recorder& recorder) {
   Replay replay = replay_reproducer(server, reproducer, std::nullopt, kUnratedAttempts);
-  if (replay.finding.reproduced > 0) return report(std::move(replay.finding), recorder);
+  if (replay.finding.reproduced > 0)
+    return report_and_look_behind(std::move(replay.finding), server, recorder);
   if (!replay.gap.empty()) return recorder.add_gap(Gap::Kind::not_replayed, name, replay.gap);
   terminal::print(
       text("{} passes{}", printable(name), replay.refusal.empty() ? "" : "; " + replay.refusal));
@@ -82,7 +103,7 @@ class EntryReplays {
     }
     if (!identified_.insert(looks).second) return;
     Finding finding = replay_reproducer(server_, reproducer, std::nullopt).finding;
-    if (finding.reproduced > 0) report(std::move(finding), recorder_);
+    if (finding.reproduced > 0) report(std::move(finding), server_, recorder_);
   }
 
   ForkServer& server_;

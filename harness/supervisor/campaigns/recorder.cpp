@@ -51,7 +51,7 @@ Recorder::Recorder(const Destination& destination, const SearchSettings& setting
   summary.seed = settings.seed.value_or(random_seed());
   summary.python = settings.environment.python;
   summary.julia = settings.environment.julia;
-  summary.accepted = reasons_in(destination.baseline);
+  summary.baseline = baseline;
 }
 
 Status Recorder::record(const std::function<void()>& work, PrintSummary* print_summary) {

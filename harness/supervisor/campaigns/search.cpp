@@ -4,7 +4,7 @@
 #include <thread>
 
 #include "core/support/format.hpp"
-#include "supervisor/findings/first_ids.hpp"
+#include "supervisor/findings/conditions.hpp"
 #include "supervisor/findings/size_cost.hpp"
 #include "supervisor/findings/triage.hpp"
 
@@ -12,7 +12,6 @@ namespace tensorsan {
 namespace {
 
 constexpr int kMostConfirmations = 3;
-constexpr size_t kMostAvoided = 200;
 // Past the time limit, what is still queued is confirmed but only roughly minimised.
 constexpr double kHurriedSeconds = 3;
 // Rules, triage and slow first calls may use up the time. The search then goes on until it has run
@@ -30,10 +29,7 @@ uint64_t horizon_of(uint64_t batch) {
 
 Search::Search(ForkServer& server, SearchPlan plan, Summary& summary, SearchObserver& observer)
     : server_(server), plan_(std::move(plan)), summary_(summary), observer_(observer) {
-  for (const Finding& finding : summary.findings) {
-    explained_.emplace_back(with_leading_trait(finding.failure.signature), finding.id);
-    steer_round(finding.failure.signature);
-  }
+  for (const Finding& finding : summary.findings) avoid_variants(finding);
 }
 
 bool Search::is_out_of_time() const {
@@ -74,14 +70,15 @@ void Search::work() {
   try {
     while (!error_) {
       if (!is_triaging_ && !queue_.empty()) {
-        triage_next(locked);
+        const Candidate candidate = std::move(queue_.front());
+        queue_.pop_front();
+        if (!stopping_) examine(candidate, locked);
       } else if (const auto job = next_batch()) {
-        std::vector<Candidate> met;
-        std::vector<Signature> fatal;
+        Steering steering = steering_;
         locked.unlock();
-        run_batch(worker, *job, met, fatal);
+        BatchResult result = run_batch(worker, *job, std::move(steering));
         locked.lock();
-        finish_batch(job->first / plan_.batch_size, std::move(met), fatal);
+        finish_batch(job->first / plan_.batch_size, std::move(result));
       } else if (!has_batches_left() && batches_settled_ == next_batch_ && !is_triaging_) {
         break;
       } else {
@@ -111,16 +108,18 @@ std::optional<Job> Search::next_batch() {
   job.longest = plan_.mix.longest;
   if (plan_.mix.scheduler) job.scheduler = kSchedulerNames[int(*plan_.mix.scheduler)];
   for (const Scenario* scenario : plan_.mix.scenarios) job.scenarios.emplace_back(scenario->name);
-  for (const Crash& crash : crashes_) {
-    if (crash.batch < horizon_of(next_batch_) || !job.fuzz_target.empty())
-      job.avoided.push_back(crash.signature);
+  const uint64_t horizon = job.fuzz_target.empty() ? horizon_of(next_batch_) : UINT64_MAX;
+  for (; !recent_crashes_.empty() && recent_crashes_.front().first < horizon;
+       recent_crashes_.pop_front()) {
+    steering_.add(std::move(recent_crashes_.front().second));
   }
+  job.avoided = steering_.avoided();
   ++next_batch_;
   return job;
 }
 
-void Search::run_batch(Worker& worker, Job job, std::vector<Candidate>& met,
-                       std::vector<Signature>& fatal) {
+Search::BatchResult Search::run_batch(Worker& worker, Job job, Steering steering) {
+  BatchResult batch;
   const uint64_t end = job.first + job.count;
   int retries = 0;
   while (job.first < end && !is_out_of_time()) {
@@ -137,11 +136,12 @@ void Search::run_batch(Worker& worker, Job job, std::vector<Candidate>& met,
       // A harmless failure is cheap, so it is avoided only if its traits make that a narrow matter.
       const bool is_costly = result.died || result.must_restart;
       if (!signature.sites.empty() && (is_costly || !signature.traits.empty())) {
-        fatal.push_back(signature);
-        job.avoided.push_back(signature);
+        steering.add(batch.crashes.emplace_back(*result.failure, program));
+        job.avoided = steering.avoided();
       }
-      met.push_back({std::move(*result.failure), program, {}, seconds(), result.last_program});
-      if (program.is_threaded()) met.back().scheduled = worker.with_switches(program);
+      batch.candidates.push_back(
+          {std::move(*result.failure), program, {}, seconds(), result.last_program});
+      if (program.is_threaded()) batch.candidates.back().scheduled = worker.with_switches(program);
     }
     const std::scoped_lock locked(mutex_);
     summary_.workers_lost += again ? 1 : 0;
@@ -156,106 +156,137 @@ void Search::run_batch(Worker& worker, Job job, std::vector<Candidate>& met,
     summary_.add_tallies(result.tallies);
     if (result.memory > 0) summary_.worker_memory = result.memory;
   }
+  return batch;
 }
 
-void Search::finish_batch(uint64_t batch, std::vector<Candidate> met,
-                          const std::vector<Signature>& fatal) {
-  done_early_[batch] = {std::move(met), fatal};
+void Search::finish_batch(uint64_t batch, BatchResult result) {
+  done_early_[batch] = std::move(result);
   while (auto entry = done_early_.extract(batches_settled_)) {
-    auto& [candidates, signatures] = entry.mapped();
-    for (Candidate& candidate : candidates) {
-      if (!explanation_of(candidate.failure.signature)) queue_.push_back(std::move(candidate));
-    }
-    for (Signature& signature : signatures) avoid(batches_settled_, std::move(signature));
+    std::ranges::move(entry.mapped().candidates, std::back_inserter(queue_));
+    for (Crash& crash : entry.mapped().crashes)
+      recent_crashes_.emplace_back(batches_settled_, std::move(crash));
     ++batches_settled_;
   }
 }
 
-void Search::avoid(uint64_t batch, Signature signature) {
-  const auto covers = [&](const Crash& crash) {
-    // A product's checks are steered round one by one.
-    return plan_.fuzz_target == "gemm" ? crash.signature.covers(signature)
-                                       : crash.signature.covers_step(signature);
-  };
-  const bool is_too_broad = signature.sites.empty();
-  if (!is_too_broad && crashes_.size() < kMostAvoided && std::ranges::none_of(crashes_, covers)) {
-    crashes_.push_back({batch, std::move(signature)});
-  }
-}
-
 // A fuzzer replays its corpus after each crash, so it is also kept from a finding's other variants.
-void Search::steer_round(const Signature& minimal) {
-  const bool is_narrow = plan_.fuzz_target == "descriptors" && !minimal.traits.empty();
-  if (is_narrow || plan_.fuzz_target == "gemm") avoid(0, minimal);
+void Search::avoid_variants(const Finding& finding) {
+  const bool is_narrow =
+      plan_.fuzz_target == "descriptors" && !finding.failure.signature.traits.empty();
+  if (is_narrow || plan_.fuzz_target == "gemm") steering_.add({finding.failure, finding.program});
 }
 
-const Finding* Search::explanation_of(const Signature& signature) const {
-  for (const Finding& finding : summary_.findings) {
-    const auto explains = [&](const auto& entry) {
-      return entry.second == finding.id && entry.first.covers(signature);
-    };
-    if (std::ranges::any_of(explained_, explains)) return &finding;
-    if (finding.known != nullptr && finding.known->shows_as(signature)) return &finding;
+std::string Search::adopt(Candidate candidate) {
+  candidate.is_met_once = true;
+  std::unique_lock locked(mutex_);
+  return examine(candidate, locked);
+}
+
+void Search::note_tolerated(const Failure& failure) {
+  // With two libraries in the step, either may have done it.
+  if (const auto libraries = failure.signature.libraries(); libraries.size() == 1) {
+    summary_.notes[libraries[0] + ":stops"] =
+        is_cost_of_size(failure) ? "runs out of time or memory on some huge tensors"
+                                 : "aborts or follows a null pointer when some allocations fail";
   }
-  return nullptr;
 }
 
-void Search::triage_next(std::unique_lock<std::mutex>& locked) {
-  const Candidate candidate = std::move(queue_.front());
-  queue_.pop_front();
-  const Signature& signature = candidate.failure.signature;
+std::string Search::examine(const Candidate& candidate, std::unique_lock<std::mutex>& locked) {
   if (is_tolerated(candidate.failure)) {
-    // With two libraries in the step, either may have done it.
-    if (const auto libraries = signature.libraries(); libraries.size() == 1) {
-      summary_.notes[libraries[0] + ":stops"] =
-          is_cost_of_size(candidate.failure)
-              ? "runs out of time or memory on some huge tensors"
-              : "aborts or follows a null pointer when some allocations fail";
-    }
-    return;
+    note_tolerated(candidate.failure);
+    return {};
   }
-  if (stopping_ || explanation_of(signature) != nullptr) return;
-  if (failed_confirmations_[signature.to_text()] >= kMostConfirmations) return;
-  is_triaging_ = true;
+  using enum Explanations::Action;
+  const auto [action, alike] =
+      explanations_.decide(candidate, summary_.findings, server_.hello.kernels);
+  if (action == take_away && !is_out_of_time()) look_behind(candidate, *alike, locked);
+  if (action != triage) return alike->id;
+  if (failed_confirmations_[candidate.failure.signature.to_text()] >= kMostConfirmations) return {};
   const double allowed = is_out_of_time() ? kHurriedSeconds : plan_.minimize_seconds;
+  // Only the thread that triages changes the findings, so it may read them without the lock.
+  is_triaging_ = true;
   locked.unlock();
-  Finding finding = triage(server_, candidate, allowed);
+  Finding finding = tensorsan::triage(server_, candidate, allowed, [&](const Finding& minimal) {
+    return same_bug_as(minimal) != nullptr;
+  });
+  if (same_bug_as(finding) == nullptr) summary_.judge(finding, &server_);
   locked.lock();
   is_triaging_ = false;
-  record(std::move(finding), signature);
+  if (finding.reproduced == 0) return record_unconfirmed(std::move(finding), candidate);
+  finding.id = record(finding, candidate);
+  // Minimising follows one bug, and the program may hold another.
+  if (Explanations::may_take_away(candidate, finding.id) && !is_out_of_time())
+    look_behind(candidate, finding, locked);
+  return finding.id;
 }
 
-std::string Search::adopt(const Candidate& candidate) {
-  const Signature& signature = candidate.failure.signature;
-  if (const Finding* finding = explanation_of(signature)) return finding->id;
-  return record(triage(server_, candidate, plan_.minimize_seconds), signature);
+// If the program still fails without the finding's trigger, that finding does not explain it all.
+void Search::look_behind(const Candidate& candidate, const Finding& finding,
+                         std::unique_lock<std::mutex>& locked) {
+  const Program program = without_trigger(candidate.program, finding.program);
+  if (program.steps.empty() || program == candidate.program) return;
+  is_triaging_ = true;
+  locked.unlock();
+  Result result = spare_.run(program);
+  locked.lock();
+  is_triaging_ = false;
+  if (!result.failure) return;
+  Candidate behind = candidate;
+  behind.failure = std::move(*result.failure);
+  behind.program = program;
+  behind.scheduled.reset();
+  if (program.is_threaded()) behind.scheduled = spare_.with_switches(program);
+  behind.cleared_of.push_back(finding.id);
+  queue_.push_front(std::move(behind));
 }
 
-std::string Search::record(Finding finding, const Signature& met_as) {
-  const bool is_confirmed = finding.reproduced > 0;
-  std::string id = finding.id;
-  summary_.judge(finding);
-  if (is_confirmed) {
-    explained_.emplace_back(with_leading_trait(finding.failure.signature), id);
-    explained_.emplace_back(met_as, id);
-    steer_round(finding.failure.signature);
-    std::erase_if(summary_.unconfirmed, [&](const Finding& other) {
-      return finding.failure.signature.covers(other.failure.signature);
-    });
-    // Minimising may have shown it to be one that we have, met in another way.
-    if (summary_.has_finding(id)) return id;
-  } else {
-    ++failed_confirmations_[met_as.to_text()];
-    const auto has_id = [&](const Finding& other) { return other.id == id; };
-    if (std::ranges::any_of(summary_.unconfirmed, has_id) ||
-        std::ranges::any_of(summary_.findings, has_id)) {
-      return id;
+Finding* Search::same_bug_as(const Finding& finding) {
+  const auto found = std::ranges::find_if(
+      summary_.findings, [&](const Finding& earlier) { return is_same_bug(earlier, finding); });
+  return found == summary_.findings.end() ? nullptr : &*found;
+}
+
+// An earlier finding may have kept a condition that only looked necessary.
+void Search::absorb_special_cases(const Finding& general) {
+  std::erase_if(summary_.findings, [&](const Finding& earlier) {
+    if (!earlier.is_new() || !is_same_bug(general, earlier)) return false;
+    for (RuleResult& rule : summary_.rules) {
+      if (rule.finding == earlier.id) rule.finding = general.id;
     }
+    summary_.notes["merged:" + earlier.id] =
+        text("finding {} turned out to be a case of {}", earlier.id, general.id);
+    explanations_.note_alias(general, earlier.cause);
+    return true;
+  });
+}
+
+std::string Search::record(Finding finding, const Candidate& candidate) {
+  avoid_variants(finding);
+  std::erase_if(summary_.unconfirmed, [&](const Finding& other) {
+    return finding.failure.signature.covers(other.failure.signature);
+  });
+  if (Finding* earlier = same_bug_as(finding)) {
+    // It came from a report or a baseline that stored no cause.
+    if (earlier->cause.symptom.empty()) earlier->cause = finding.cause;
+    explanations_.note_triage(candidate, finding.cause, *earlier);
+    return earlier->id;
   }
-  if (is_confirmed && plan_.fail_fast && finding.is_new()) stopping_ = true;
-  auto& list = is_confirmed ? summary_.findings : summary_.unconfirmed;
+  explanations_.note_triage(candidate, finding.cause, finding);
+  if (finding.is_new()) absorb_special_cases(finding);
+  if (plan_.fail_fast && finding.is_new()) stopping_ = true;
   summary_.seconds = seconds();
-  observer_.on_finding(summary_, list.emplace_back(std::move(finding)));
+  const Finding& recorded = summary_.findings.emplace_back(std::move(finding));
+  observer_.on_finding(summary_, recorded);
+  return recorded.id;
+}
+
+std::string Search::record_unconfirmed(Finding finding, const Candidate& candidate) {
+  ++failed_confirmations_[candidate.failure.signature.to_text()];
+  std::string id = finding.id;
+  if (summary_.has_finding(id) || std::ranges::count(summary_.unconfirmed, id, &Finding::id) > 0)
+    return id;
+  summary_.seconds = seconds();
+  observer_.on_finding(summary_, summary_.unconfirmed.emplace_back(std::move(finding)));
   return id;
 }
 

@@ -6,6 +6,8 @@
 
 #include "core/program/generator.hpp"
 #include "core/support/clock.hpp"
+#include "supervisor/campaigns/steering.hpp"
+#include "supervisor/findings/explanations.hpp"
 #include "supervisor/processes/worker.hpp"
 #include "supervisor/report/summary.hpp"
 
@@ -43,27 +45,30 @@ class Search {
   Search(ForkServer& server, SearchPlan plan, Summary& summary, SearchObserver& observer);
 
   // Triages a failure that was met elsewhere, before run(). Returns its finding's id.
-  std::string adopt(const Candidate& candidate);
+  std::string adopt(Candidate candidate);
   bool is_stopping() const { return stopping_ || is_interrupted(); }
   void run();
 
  private:
-  struct Crash {
-    uint64_t batch;
-    Signature signature;
+  struct BatchResult {
+    std::vector<Candidate> candidates;
+    std::vector<Crash> crashes;
   };
 
   void work();
-  void run_batch(Worker& worker, Job job, std::vector<Candidate>& met,
-                 std::vector<Signature>& fatal);
   std::optional<Job> next_batch();
-  void finish_batch(uint64_t batch, std::vector<Candidate> met,
-                    const std::vector<Signature>& fatal);
-  void triage_next(std::unique_lock<std::mutex>& locked);
-  const Finding* explanation_of(const Signature& signature) const;
-  std::string record(Finding finding, const Signature& met_as);
-  void avoid(uint64_t batch, Signature signature);
-  void steer_round(const Signature& minimal);
+  BatchResult run_batch(Worker& worker, Job job, Steering steering);
+  void finish_batch(uint64_t batch, BatchResult result);
+  // Returns the id of the finding that it is or belongs to, if any. It unlocks while programs run.
+  std::string examine(const Candidate& candidate, std::unique_lock<std::mutex>& locked);
+  void note_tolerated(const Failure& failure);
+  void look_behind(const Candidate& candidate, const Finding& finding,
+                   std::unique_lock<std::mutex>& locked);
+  Finding* same_bug_as(const Finding& finding);
+  std::string record(Finding finding, const Candidate& candidate);
+  std::string record_unconfirmed(Finding finding, const Candidate& candidate);
+  void absorb_special_cases(const Finding& general);
+  void avoid_variants(const Finding& finding);
   double seconds() const { return earlier_seconds_ + clock_.seconds(); }
   bool is_out_of_time() const;
   bool has_batches_left() const;
@@ -80,10 +85,12 @@ class Search {
   std::condition_variable changed_;
   uint64_t next_batch_ = 0;
   uint64_t batches_settled_ = 0;  // Every batch before this one is done, and in `queue_`.
-  std::map<uint64_t, std::pair<std::vector<Candidate>, std::vector<Signature>>> done_early_;
+  std::map<uint64_t, BatchResult> done_early_;
   std::deque<Candidate> queue_;
-  std::vector<Crash> crashes_;
-  std::vector<std::pair<Signature, std::string>> explained_;  // With the finding's id.
+  std::deque<std::pair<uint64_t, Crash>> recent_crashes_;  // By batch; not yet in `steering_`.
+  Steering steering_;
+  Explanations explanations_;
+  Worker spare_{server_};  // For look_behind(), whose programs must not change what a batch meets.
   std::map<std::string, int> failed_confirmations_;
   bool is_triaging_ = false;
   std::atomic<bool> stopping_ = false;

@@ -84,7 +84,7 @@ void resume(const SoakPlan& plan, const std::vector<Part>& parts, Recorder& reco
   }
   stored.python = summary.python;
   stored.julia = summary.julia;
-  stored.accepted = summary.accepted;
+  stored.baseline = summary.baseline;
   stored.interrupted = false;
   // How the earlier run ended no longer matters. A part's gap stays until the part runs again.
   std::erase_if(stored.gaps, [&](const Gap& gap) {

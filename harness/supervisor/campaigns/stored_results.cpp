@@ -51,7 +51,7 @@ Status merge_reports(const ReportPlan& plan) {
   Summary summary = load_results(folders);
   const Status stored_status = summary.verdict().status;
   if (!plan.baseline.empty()) {
-    summary.accepted = reasons_in(plan.baseline);
+    summary.baseline = load_baseline(plan.baseline);
     for (Finding& finding : summary.findings) summary.judge(finding);
   }
   const bool is_in_place = plan.out.empty() && folders.size() == 1;

@@ -149,7 +149,8 @@ Status soak_command(const Options& options) {
 Status accept_command(const Options& options) {
   accept_findings({.folders = result_folders_in(options),
                    .baseline = options.baseline.empty() ? kUsualBaseline : options.baseline,
-                   .reason = options.reason});
+                   .reason = options.reason,
+                   .ids = options.ids});
   return Status::passed;
 }
 

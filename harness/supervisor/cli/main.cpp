@@ -42,7 +42,7 @@ constexpr Command kCommands[] = {
      "python julia check with scenario fuzz blas reproducers seed time programs jobs sanitizer "
      "memory out baseline fail-fast call-timeout",
      gate_command},
-    {"accept", "[DIR...]", "Add a run's new findings to the baseline.", "baseline reason",
+    {"accept", "[DIR...]", "Add a run's new findings to the baseline.", "baseline reason id",
      accept_command},
     {"soak", "", "Search for hours with everything; the same command resumes.",
      "python julia check with scenario fuzz blas seed time jobs sanitizer memory disk shard "

@@ -115,6 +115,8 @@ constexpr Flag kFlags[] = {
    [](Options& into, std::string_view word) { into.baseline = word; }},
   {"reason", "TEXT", "why these findings are accepted",
    [](Options& into, std::string_view word) { into.reason = word; }},
+  {"id", "ID", "accept only this finding; may be repeated",
+   [](Options& into, std::string_view word) { into.ids.emplace_back(word); }},
   {"check", "LIBRARY", "check this library; may be repeated",
    [](Options& into, std::string_view word) { into.checked.emplace_back(word); }},
   {"fuzz", "NAME", "fuzz dlpack, gemm or one GEMM back end; may be repeated", take_fuzzed},

@@ -32,6 +32,7 @@ struct Options {
   std::string out;
   std::string baseline;
   std::string reason;
+  std::vector<std::string> ids;
   std::vector<std::string> checked;
   std::vector<std::string> fuzzed;
   std::vector<std::string> reproducers;

@@ -3,31 +3,31 @@
 #include <algorithm>
 
 #include "core/program/descriptor.hpp"
-#include "core/support/format.hpp"
-#include "core/support/random.hpp"
 #include "supervisor/findings/first_ids.hpp"
 
 namespace tensorsan {
 
-const KnownBug* match_known_bug(const Signature& signature,
-                                const std::map<std::string, std::string>& versions) {
-  const KnownBug* match = nullptr;
-  for (const KnownBug& bug : known_bugs()) {
-    if (!bug.shows_as(signature)) continue;
-    if (match == nullptr || (bug.affects(versions) && !match->affects(versions))) match = &bug;
+void identify(Finding& finding, const Hello& environment) {
+  // An entry may also rest on what minimising cannot show to be needed, such as a side of length 1.
+  Cause facts = finding.cause;
+  for (const std::string& fact : observed_cause(finding.failure, finding.program).conditions) {
+    if (!finding.failure.signature.traits.contains(fact)) facts.conditions.insert(fact);
   }
-  return match;
+  const KnownBug* match = match_known_bug({finding.failure.signature, facts, environment.kernels},
+                                          environment.versions);
+  const bool is_listed = match != nullptr && match->affects(environment.versions);
+  finding.known = is_listed ? match : nullptr;
+  // In other versions it counts as new, but it keeps its id.
+  finding.resembles = is_listed ? nullptr : match;
+  finding.id = match != nullptr ? match->id : finding.cause.id();
 }
 
-std::string finding_id(std::string_view cause) { return text("{:010x}", stable_hash(cause) >> 24); }
-
-void identify(Finding& finding, const std::map<std::string, std::string>& versions) {
-  Signature signature = with_leading_trait(finding.failure.signature);
-  const KnownBug* match = match_known_bug(finding.failure.signature, versions);
-  // Outside the listed versions it counts as new, but it keeps its id.
-  if (match != nullptr) signature = match->signatures.front();
-  finding.known = match != nullptr && match->affects(versions) ? match : nullptr;
-  finding.id = finding_id(signature.to_text());
+bool is_same_bug(const Finding& earlier, const Finding& later) {
+  if (earlier.id == later.id) return true;
+  // A listed bug explains what its entry says, and no more.
+  if (earlier.known != nullptr || later.known != nullptr) return false;
+  if (earlier.cause.symptom.empty()) return had_first_id(later, earlier.id, earlier.program);
+  return explains(earlier.cause, later.cause);
 }
 
 bool Finding::is_robustness() const {

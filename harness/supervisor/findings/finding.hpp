@@ -5,6 +5,7 @@
 
 #include "core/messages/messages.hpp"
 #include "core/program/program.hpp"
+#include "supervisor/findings/cause.hpp"
 #include "supervisor/findings/known_bugs.hpp"
 #include "supervisor/listing/listing.hpp"
 
@@ -17,6 +18,8 @@ struct Candidate {
   std::optional<Program> scheduled = {};  // The same with its switches written out.
   double found_after = 0;
   std::optional<uint64_t> index = {};  // Among the generated programs.
+  bool is_met_once = false;  // It comes from a rule, so no other program will stand in for it.
+  std::vector<std::string> cleared_of = {};  // The findings whose triggers were taken out of it.
 };
 
 // What a finding in the user's own program has instead of a Program.
@@ -42,7 +45,12 @@ struct Finding {
   std::optional<Hunted> hunted = {};
   std::string accepted = {};  // The baseline's reason, if it lists the finding.
   double triage_seconds = 0;
-  Listing listing = {};  // If it has no lines, reports show the steps.
+  Cause cause = {};  // It has no symptom if it was read from a report that did not store it.
+  const KnownBug* resembles =
+      nullptr;                // It shows like this bug, which is listed for other versions.
+  Program minimal = {};       // For a replay, whose `program` is the one that was given.
+  std::string first_id = {};  // For a hunt: its id in a baseline of format 1.
+  Listing listing = {};       // If it has no lines, reports show the steps.
 
   // It needs an invalid descriptor. A consumer could have refused that, but need not.
   bool is_robustness() const;
@@ -53,12 +61,10 @@ struct Finding {
   std::string_view standing() const;
 };
 
-// Sets `id` and `known` from the failure's signature.
-void identify(Finding& finding, const std::map<std::string, std::string>& versions);
+// Sets `id`, `known` and `resembles` from the finding's cause.
+void identify(Finding& finding, const Hello& environment);
 
-// The listed bug that shows as `signature`, preferably one that these versions have; or null.
-const KnownBug* match_known_bug(const Signature& signature,
-                                const std::map<std::string, std::string>& versions);
-std::string finding_id(std::string_view cause);
+// Whether `later` is the bug of `earlier` again, so that a report needs only the one.
+bool is_same_bug(const Finding& earlier, const Finding& later);
 
 }  // namespace tensorsan

@@ -22,6 +22,11 @@ std::string module_name(const Frame& frame) {
   return file.substr(0, file.find_first_of(".-"));
 }
 
+bool runs_python_code(const Frame& frame) {
+  return contains(kCarrierModules, module_name(frame)) &&
+         function_at(frame.module, frame.offset).name.starts_with("_PyEval_EvalFrame");
+}
+
 bool is_tested(const Frame& frame) {
   if (is_script_line(frame) || is_plumbing(frame) ||
       contains(kCarrierModules, module_name(frame))) {
@@ -37,7 +42,8 @@ bool is_tested(const Frame& frame) {
 std::vector<Frame> tested_frames(const std::vector<Frame>& stack, size_t most) {
   std::vector<Frame> frames;
   for (const Frame& frame : stack) {
-    if (frames.size() < most && is_tested(frame)) frames.push_back(frame);
+    if (frames.size() == most || runs_python_code(frame)) break;
+    if (is_tested(frame)) frames.push_back(frame);
   }
   return frames;
 }

@@ -1,10 +1,10 @@
 #include "supervisor/findings/triage.hpp"
 
 #include "core/messages/checks.hpp"
-#include "core/program/minimizer.hpp"
 #include "core/program/printer.hpp"
 #include "core/support/clock.hpp"
 #include "core/support/strings.hpp"
+#include "supervisor/findings/conditions.hpp"
 #include "supervisor/findings/reach.hpp"
 #include "supervisor/findings/size_cost.hpp"
 #include "supervisor/listing/rendering.hpp"
@@ -18,14 +18,12 @@ constexpr int kConfirmations = 5;
 constexpr uint64_t kSchedulesToTry = 400;
 constexpr int kRepeats = 2048;
 constexpr double kRepeatingSeconds = 5;
+constexpr int kMostTries = 20;
+constexpr int kTriesForFirstFailure = 3;
+constexpr double kDiagnosingSeconds = 10;
 // A hang must outlast a longer wait once. After that, a short one tells it from a healthy run.
-constexpr Patience kDoubting = {3, 5};
-constexpr Patience kConvinced = {0.2, 0.4};
-
-// A simpler program may involve less than the original did, but nothing else.
-bool is_same_cause(const std::optional<Failure>& seen, const Signature& original) {
-  return seen && seen->signature.covers(original);
-}
+constexpr Patience kLongPatience = {3, 5};
+constexpr Patience kShortPatience = {0.2, 0.4};
 
 void name_libraries(Program& program, const ForkServer& server) {
   program.sanitizer = server.setup.sanitizer;
@@ -46,7 +44,7 @@ bool runs_freely(const Program& program) {
 }
 
 // What free threads met by chance replays only by chance, so look for a schedule that forces it.
-std::optional<Candidate> under_control(Worker& worker, Candidate candidate) {
+std::optional<Candidate> with_forced_schedule(Worker& worker, Candidate candidate) {
   if (!runs_freely(candidate.program)) return std::nullopt;
   for (uint64_t seed = 0; seed < kSchedulesToTry && !is_interrupted(); ++seed) {
     candidate.program.schedule = {seed % 4 == 3 ? Scheduler::pct : Scheduler::random, seed, 3};
@@ -94,29 +92,40 @@ bool confirm(Worker& worker, const Candidate& candidate, Finding& finding) {
   return false;
 }
 
-void shrink(Worker& worker, Finding& finding, double seconds, bool always_fresh) {
+struct Effort {
+  double seconds;
+  int tries = 1;  // For each simpler program, before it counts as passing.
+  bool always_fresh = false;
+};
+
+// Enough to see a failure of the measured rate about 98 times in 100.
+int tries_for(const Finding& measured) {
+  if (measured.reproduced == measured.attempts) return 1;
+  return std::min(kMostTries, 4 * measured.attempts / measured.reproduced);
+}
+
+// Minimises the finding's program, and finds its cause.
+void shrink(Worker& worker, Finding& finding, const Effort& effort) {
+  if (finding.failure.kind == Kind::deadlock) worker.patience = kShortPatience;
   const Stopwatch clock;
-  const auto has_time = [&] { return clock.seconds() < seconds && !is_interrupted(); };
-  const auto still_fails = [&](const Program& program) {
-    const int tries = runs_freely(program) ? 20 : 1;
-    for (int attempt = 0; attempt < tries && has_time(); ++attempt) {
-      if (always_fresh) worker.retire();
-      const Result result = worker.run(program);
-      if (!is_same_cause(result.failure, finding.failure.signature)) continue;
-      finding.failure = *result.failure;
-      return true;
+  const auto has_time = [&] { return clock.seconds() < effort.seconds && !is_interrupted(); };
+  const RunProgram run = [&](const Program& program) {
+    const int tries = runs_freely(program) ? kMostTries : effort.tries;
+    Result result;
+    for (int attempt = 0; attempt < tries && !result.failure && !is_interrupted(); ++attempt) {
+      if (effort.always_fresh) worker.retire();
+      result = worker.run(program);
     }
-    return false;
+    return result;
   };
-  // Most programs fail long before their end, and a failing try costs far more than a passing one.
-  if (const int step = finding.failure.step; step >= 0 && !finding.program.is_threaded()) {
-    Program prefix = finding.program;
-    prefix.steps.erase(prefix.steps.begin() + std::min<size_t>(step + 1, prefix.steps.size()),
-                       prefix.steps.end());
-    if (prefix != finding.program && still_fails(prefix)) finding.program = prefix;
-  }
-  finding.program = minimize(finding.program, still_fails);
+  FailingProgram failing = {finding.program, finding.failure};
+  normalize(failing, [&](const Program& program) { return has_time() ? run(program) : Result(); });
   finding.is_minimal = has_time();
+  // In a program that is still long, most types and sizes are accidents, and too many to try.
+  finding.cause = finding.is_minimal ? needed_cause(failing, run)
+                                     : observed_cause(failing.failure, failing.program);
+  finding.program = std::move(failing.program);
+  finding.failure = std::move(failing.failure);
 }
 
 Finding repeat(Worker& worker, const Program& program, int attempts) {
@@ -129,16 +138,14 @@ Finding repeat(Worker& worker, const Program& program, int attempts) {
     if (!result.failure || is_tolerated(*result.failure)) continue;
     if (finding.reproduced++ > 0) continue;
     finding.failure = *result.failure;
-    if (finding.failure.kind == Kind::deadlock) worker.patience = kConvinced;
+    if (finding.failure.kind == Kind::deadlock) worker.patience = kShortPatience;
   }
-  measure_reach(worker, finding);
-  symbolize(finding.failure);
   return finding;
 }
 
-// Minimises a confirmed finding, and measures its rate.
-void refine(Worker& worker, Finding& finding, double seconds) {
-  if (finding.failure.kind == Kind::deadlock) worker.patience = kConvinced;
+// Minimises a confirmed finding, and measures its rate unless `is_duplicate`.
+void refine(Worker& worker, Finding& finding, double seconds,
+            const std::function<bool(Finding&)>& is_duplicate) {
   const Finding confirmed = finding;
   Finding measured;
   // Reusing a process is far quicker, but what an earlier try left there can mislead.
@@ -147,8 +154,15 @@ void refine(Worker& worker, Finding& finding, double seconds) {
     if (!always_fresh && check_named(confirmed.failure.signature.check).needs_fresh_process)
       continue;
     finding = confirmed;
-    shrink(worker, finding, seconds, always_fresh);
+    shrink(worker, finding, {seconds, 1, always_fresh});
+    if (is_duplicate(finding)) return;
     measured = repeat(worker, finding.program, kAttempts);
+    // Single tries leave needless steps and conditions in a program that fails only at times.
+    if (measured.reproduced > 0 && tries_for(measured) > 1 && !runs_freely(finding.program)) {
+      shrink(worker, finding, {seconds, tries_for(measured), always_fresh});
+      if (finding.program != measured.program)
+        measured = repeat(worker, finding.program, kAttempts);
+    }
   }
   if (measured.reproduced == 0 && !is_interrupted()) {
     finding = confirmed;
@@ -156,10 +170,10 @@ void refine(Worker& worker, Finding& finding, double seconds) {
     ++measured.attempts;
     if (measured.reproduced++ == 0) measured.failure = finding.failure;
   }
-  if (measured.reproduced > 0) {
-    measured.is_minimal = finding.is_minimal;
-    finding = std::move(measured);
-  }
+  if (measured.reproduced == 0) return;
+  finding.failure = std::move(measured.failure);
+  finding.attempts = measured.attempts;
+  finding.reproduced = measured.reproduced;
 }
 
 }  // namespace
@@ -171,36 +185,74 @@ bool is_tolerated(const Failure& failure) {
          signature.traits.contains("allocation-failure");
 }
 
-Finding measure(ForkServer& server, const Program& program, int attempts) {
+std::optional<Failure> first_failure(ForkServer& server, const Program& program) {
   Worker worker(server);
-  worker.patience = kDoubting;
-  Finding finding = repeat(worker, program, attempts);
-  if (finding.reproduced > 0) finding.listing = listing_for(server, program, finding.failure);
-  identify(finding, server.hello.versions);
+  for (int attempt = 0; attempt < kTriesForFirstFailure && !is_interrupted(); ++attempt) {
+    Result result = worker.run(program);
+    if (result.failure) return std::move(result.failure);
+    worker.retire();
+  }
+  return std::nullopt;
+}
+
+Finding diagnose(ForkServer& server, FailingProgram failing, int tries) {
+  Worker worker(server);
+  Finding finding = {{}, std::move(failing.failure), std::move(failing.program)};
+  shrink(worker, finding,
+         {kDiagnosingSeconds, tries,
+          check_named(finding.failure.signature.check).needs_fresh_process});
+  identify(finding, server.hello);
   return finding;
 }
 
-Finding triage(ForkServer& server, const Candidate& candidate, double seconds) {
+Finding measure(ForkServer& server, const Program& program, int attempts) {
+  Worker worker(server);
+  worker.patience = kLongPatience;
+  Finding finding = repeat(worker, program, attempts);
+  if (finding.reproduced == 0) return finding;
+  const Finding minimal = diagnose(server, {program, finding.failure}, tries_for(finding));
+  finding.id = minimal.id;
+  finding.cause = minimal.cause;
+  finding.minimal = minimal.program;
+  finding.known = minimal.known;
+  finding.resembles = minimal.resembles;
+  measure_reach(worker, finding);
+  symbolize(finding.failure);
+  finding.listing = listing_for(server, program, finding.failure);
+  return finding;
+}
+
+Finding triage(ForkServer& server, const Candidate& candidate, double seconds,
+               const std::function<bool(const Finding&)>& is_duplicate) {
   const Stopwatch clock;
   Worker worker(server);
-  worker.patience = kDoubting;
+  worker.patience = kLongPatience;
   Finding finding = {{}, candidate.failure, candidate.scheduled.value_or(candidate.program)};
-  const auto forced = under_control(worker, candidate);
+  bool was_duplicate = false;
+  const auto check_duplicate = [&](Finding& minimal) {
+    identify(minimal, server.hello);
+    return was_duplicate = is_duplicate && is_duplicate(minimal);
+  };
+  const auto forced = with_forced_schedule(worker, candidate);
   if ((forced && confirm(worker, *forced, finding)) || confirm(worker, candidate, finding)) {
-    refine(worker, finding, seconds);
+    refine(worker, finding, seconds, check_duplicate);
   } else if (const auto repeated = after_repeats(worker, candidate)) {
     Finding again = {{}, repeated->failure, repeated->program};
-    if (confirm(worker, *repeated, again)) refine(worker, again, seconds);
+    if (confirm(worker, *repeated, again)) refine(worker, again, seconds, check_duplicate);
     // So many runs also give a fluke of timing its chance.
-    if (again.reproduced == kAttempts) finding = std::move(again);
+    if (again.reproduced == kAttempts || was_duplicate) finding = std::move(again);
   }
-  if (finding.reproduced > 0)
+  if (finding.cause.symptom.empty()) finding.cause = plain_cause(finding.failure, finding.program);
+  if (!was_duplicate && finding.reproduced > 0) {
+    measure_reach(worker, finding);
+    symbolize(finding.failure);
     finding.listing = listing_for(server, finding.program, finding.failure);
+  }
   finding.found_after = candidate.found_after;
   finding.triage_seconds = clock.seconds();
   finding.index = candidate.index;
   name_libraries(finding.program, server);
-  identify(finding, server.hello.versions);
+  identify(finding, server.hello);
   return finding;
 }
 

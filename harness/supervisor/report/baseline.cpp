@@ -4,12 +4,13 @@
 #include "core/support/files.hpp"
 #include "core/support/format.hpp"
 #include "core/support/strings.hpp"
+#include "supervisor/report/cause_json.hpp"
 #include "supervisor/report/json.hpp"
 
 namespace tensorsan {
 namespace {
 
-constexpr int kBaselineFormat = 1;
+constexpr int kBaselineFormat = 2;
 
 void allow_only(const Json& object, std::initializer_list<std::string_view> keys) {
   if (!object.is_object()) throw InputError("an entry must be an object");
@@ -39,11 +40,11 @@ Baseline load_baseline(const std::filesystem::path& path) {
     if (!document.value("accepted", Json()).is_array())
       throw InputError("`accepted` must be a list");
     for (const Json& entry : document["accepted"]) {
-      allow_only(entry, {"id", "title", "reason", "program"});
+      allow_only(entry, {"id", "title", "reason", "cause", "program"});
       const std::string id = required(entry, "id");
-      const Acceptance acceptance = {
-          entry.value("title", ""), required(entry, "reason"),
-          join(entry.value("program", std::vector<std::string>()), "\n")};
+      const Acceptance acceptance = {entry.value("title", ""), required(entry, "reason"),
+                                     join(entry.value("program", std::vector<std::string>()), "\n"),
+                                     cause_in(entry)};
       if (!baseline.emplace(id, acceptance).second)
         throw InputError(text("{} is listed twice", printable(id, 40)));
     }
@@ -53,18 +54,12 @@ Baseline load_baseline(const std::filesystem::path& path) {
   return baseline;
 }
 
-std::map<std::string, std::string> reasons_in(const std::string& path) {
-  std::map<std::string, std::string> reasons;
-  for (const auto& [id, acceptance] : path.empty() ? Baseline() : load_baseline(path))
-    reasons[id] = acceptance.reason;
-  return reasons;
-}
-
 void save_baseline(const std::filesystem::path& path, const Baseline& baseline) {
   Json accepted = Json::array();
   for (const auto& [id, acceptance] : baseline) {
     Json& entry = accepted.emplace_back(
         Json{{"id", id}, {"title", acceptance.title}, {"reason", acceptance.reason}});
+    add_cause(entry, acceptance.cause);
     if (!acceptance.program.empty()) entry["program"] = split(trim(acceptance.program), "\n");
   }
   write_atomically(path, json_text({{"format", kBaselineFormat}, {"accepted", accepted}}));

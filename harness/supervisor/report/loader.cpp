@@ -6,6 +6,7 @@
 #include "core/support/error.hpp"
 #include "core/support/format.hpp"
 #include "core/support/strings.hpp"
+#include "supervisor/report/cause_json.hpp"
 #include "supervisor/report/json.hpp"
 #include "supervisor/report/store.hpp"
 
@@ -23,10 +24,10 @@ int step_in(const Json& object, const char* key) {
 }
 
 // A known bug that this release does not list is kept as the report describes it.
-const KnownBug* upstream_in(const Json& entry) {
+const KnownBug* upstream_in(const Json& entry, const char* key = "upstream") {
   static std::map<std::string, KnownBug> reported;
-  if (!entry.contains("upstream")) return nullptr;
-  const Json& bug = entry["upstream"];
+  if (!entry.contains(key)) return nullptr;
+  const Json& bug = entry[key];
   const auto listed =
       std::ranges::find(known_bugs(), bug.at("name").get<std::string>(), &KnownBug::name);
   if (listed != known_bugs().end()) return &*listed;
@@ -83,6 +84,9 @@ Finding finding_in(const Json& entry, const fs::path& folder) {
   finding.triage_seconds = entry.value("triage_s", 0.0);
   if (!entry.value("program", Json()).is_null()) finding.index = entry["program"].get<uint64_t>();
   finding.is_minimal = entry.value("minimal", false);
+  finding.cause = cause_in(entry);
+  finding.resembles = upstream_in(entry, "looks_like");
+  finding.first_id = entry.value("first_id", "");
   finding.accepted = entry.value("accepted", "");
   return finding;
 }
@@ -196,9 +200,16 @@ void merge(Summary& whole, const Summary& part) {
   whole.add_environment(part.environment);
   for (const auto list : {&Summary::findings, &Summary::unconfirmed}) {
     for (const Finding& finding : part.*list) {
-      const auto same = std::ranges::find(whole.*list, finding.id, &Finding::id);
+      // A finding that fails a run is merged into an accepted one only if it is that very one.
+      const auto same = std::ranges::find_if(whole.*list, [&](const Finding& other) {
+        return other.id == finding.id ||
+               (other.is_new() == finding.is_new() &&
+                (is_same_bug(other, finding) || is_same_bug(finding, other)));
+      });
       if (same == (whole.*list).end()) {
         (whole.*list).push_back(finding);
+      } else if (same->id != finding.id) {
+        if (!is_same_bug(*same, finding)) *same = finding;
       } else if (finding.is_new() != same->is_new()
                      ? finding.is_new()
                      : finding.program.steps.size() < same->program.steps.size()) {

@@ -11,6 +11,7 @@
 #include "core/support/error.hpp"
 #include "core/support/format.hpp"
 #include "core/support/strings.hpp"
+#include "supervisor/report/cause_json.hpp"
 #include "supervisor/report/formats.hpp"
 #include "supervisor/report/json.hpp"
 
@@ -79,10 +80,13 @@ Json to_json(const Finding& finding) {
                 {"signature", failure.signature.to_text()},
                 {"failed_step", failure.step < 0 ? Json() : Json(failure.step + 1)},
                 {"places", Json::array()}};
+  add_cause(entry, finding.cause);
+  if (finding.resembles != nullptr) entry["looks_like"] = to_json(*finding.resembles);
   if (!finding.accepted.empty()) entry["accepted"] = finding.accepted;
   for (const Place& place : failure.places) entry["places"].push_back(to_json(place));
   if (finding.known != nullptr) entry["upstream"] = to_json(*finding.known);
   if (!finding.listing.lines.empty()) entry["code"] = to_json(finding.listing);
+  if (!finding.first_id.empty()) entry["first_id"] = finding.first_id;
   if (finding.hunted) add_hunt(entry, *finding.hunted);
   return entry;
 }

@@ -29,9 +29,8 @@ Verdict Summary::verdict() const {
   return {size_t(std::ranges::count_if(findings, fails)), gaps};
 }
 
-void Summary::judge(Finding& finding) const {
-  const auto found = accepted.find(finding.id);
-  finding.accepted = found == accepted.end() ? "" : found->second;
+void Summary::judge(Finding& finding, ForkServer* server) const {
+  apply_baseline(baseline, finding, server);
 }
 
 void Summary::add_environment(const Hello& hello) {

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "supervisor/findings/acceptance.hpp"
 #include "supervisor/findings/finding.hpp"
 #include "supervisor/report/verdict.hpp"
 
@@ -67,7 +68,7 @@ struct Summary {
   int64_t worker_memory = 0;
   std::vector<Sample> history;
   std::optional<SoakState> soak;
-  std::map<std::string, std::string> accepted;  // The baseline: reasons by id.
+  Baseline baseline;
   std::vector<Gap> gaps;
   bool is_replay = false;  // A replay fails on any finding, even a known or accepted one.
 
@@ -78,8 +79,8 @@ struct Summary {
   Verdict verdict() const;
   bool fails_on(const Finding& finding) const;
 
-  // Marks it as accepted if the baseline lists it, and as not accepted otherwise.
-  void judge(Finding& finding) const;
+  // Marks it as accepted if the baseline explains it, and as not accepted otherwise.
+  void judge(Finding& finding, ForkServer* server = nullptr) const;
   void add_environment(const Hello& hello);
   void add_tallies(const std::map<std::string, Tally>& more);
   bool has_finding(const std::string& id) const;

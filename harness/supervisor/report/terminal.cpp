@@ -203,7 +203,13 @@ std::string finding_text(const Finding& finding) {
     lines += text("  only when repeated in one process, up to {} times\n", repeats);
   }
   lines += places_text(failure);
+  if (!finding.cause.symptom.empty())
+    lines += text("  cause: {}\n", printable(finding.cause.to_text()));
   if (finding.known != nullptr) lines += describe(*finding.known);
+  if (const KnownBug* bug = finding.resembles) {
+    lines += text("  it looks like {}, which is listed for {} from {} and before {}\n{}", bug->name,
+                  bug->library, bug->from, bug->until, describe(*bug));
+  }
   if (const KnownBug* bug = finding.hunted ? finding.hunted->upstream : nullptr) {
     lines += describe(*bug) + (bug->avoid.empty() ? "" : text("  to avoid it: {}\n", bug->avoid));
   }

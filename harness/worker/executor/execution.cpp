@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "core/messages/checks.hpp"
+#include "core/values/step_details.hpp"
 #include "worker/executor/outcome_features.hpp"
 #include "worker/executor/steps/steps.hpp"
 #include "worker/memory/heap.hpp"
@@ -43,7 +44,7 @@ Execution::Execution(WorkerState& state, const Program& program, std::span<const
   state_.progress->step_log.clear();
 }
 
-bool Execution::avoids(const Blame& blame) const {
+bool Execution::avoids(const Blame& blame, const Step& step) const {
   const auto all_in = [](const std::set<std::string>& some, const auto& all) {
     return std::ranges::all_of(some, [&](const std::string& one) {
       // Whether a step is refused is known only afterwards.
@@ -51,7 +52,8 @@ bool Execution::avoids(const Blame& blame) const {
     });
   };
   return std::ranges::any_of(avoided_, [&](const Signature& crash) {
-    return all_in(crash.sites, blame.sites) && all_in(crash.traits, blame.traits);
+    return all_in(crash.sites, blame.sites) && all_in(crash.traits, blame.traits) &&
+           (crash.details.empty() || all_in(crash.details, details_of(program_, step)));
   });
 }
 
@@ -84,6 +86,7 @@ Failure* Execution::fail(const Violation& violation, const Blame& blame, int ste
     state_.outcome.must_restart = true;
   }
   failure_ = {violation.kind, blame.signature(violation.check), violation.title, step};
+  failure_->breach = violation.breach;
   const heap::History* history = heap::history_of(violation.address);
   if (history != nullptr) {
     failure_->places.push_back({Role::made, history->made.step, history->made.stack.frames()});

@@ -72,7 +72,7 @@ class Execution {
 
   // Crashes that the search has met, which steps should not run into again.
   std::span<const Signature> avoided() const { return avoided_; }
-  bool avoids(const Blame& blame) const;
+  bool avoids(const Blame& blame, const Step& step) const;
 
   // Of the objects that wait for the collector.
   const Blame& blame_of_garbage() const { return blame_of_garbage_; }

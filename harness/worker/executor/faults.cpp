@@ -96,6 +96,17 @@ bool is_our_code(const void* instruction) {
          found.dli_fbase == ours.dli_fbase;
 }
 
+// There is no unwind table where a bad function pointer leads, but the call has left its return
+// address on top of the stack. The process is about to end, so its registers may be changed.
+void step_back_to_caller([[maybe_unused]] void* context) {
+#if defined(__x86_64__)
+  auto& registers = static_cast<ucontext_t*>(context)->uc_mcontext.gregs;
+  if (registers[REG_RIP] >= greg_t{kNullPage}) return;
+  registers[REG_RIP] = *reinterpret_cast<const greg_t*>(registers[REG_RSP]) - 1;
+  registers[REG_RSP] += sizeof(greg_t);
+#endif
+}
+
 void on_fault(int signal, siginfo_t* info, void* context) {
   const auto address = uintptr_t(info->si_addr);
   // For allocators that have no hook of ours: mmap, Python's, or a library's own.
@@ -114,6 +125,7 @@ void on_fault(int signal, siginfo_t* info, void* context) {
     return;
   }
   check_thread_is_adopted();
+  if (fault_access == Access::execute) step_back_to_caller(context);
   // The kernel gives no address for a misaligned or non-canonical access.
   if (address < kNullPage && info->si_code != SI_KERNEL) {
     die_of(Kind::crash, "null-dereference", "the process crashed on a null pointer");

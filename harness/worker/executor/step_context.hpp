@@ -47,7 +47,7 @@ class StepContext {
   // which is skipped if a step with the same blame has crashed before.
   template <typename Function>
   auto attempt(Function function) {
-    if (execution.avoids(blame)) throw Skip{"a step like it has crashed before"};
+    if (execution.avoids(blame, step)) throw Skip{"a step like it has crashed before"};
     const InLibrary scope(*this, true);
     return function();
   }

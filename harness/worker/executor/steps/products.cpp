@@ -1,11 +1,10 @@
 #include "worker/executor/steps/products.hpp"
 
-#include <ucontext.h>
-
 #include <algorithm>
 #include <cstdio>
 
 #include "core/support/strings.hpp"
+#include "core/values/step_details.hpp"
 #include "worker/executor/faults.hpp"
 #include "worker/executor/steps/steps.hpp"
 #include "worker/gemm/trial.hpp"
@@ -19,15 +18,6 @@ gemm::Trial* trial = nullptr;
 Progress* shared_progress = nullptr;
 std::string site;
 std::vector<std::string_view> traits;
-
-bool is_write(const void* context) {
-#if defined(__x86_64__)
-  constexpr greg_t kWriteFault = 2;
-  return (static_cast<const ucontext_t*>(context)->uc_mcontext.gregs[REG_ERR] & kWriteFault) != 0;
-#else
-  return false;
-#endif
-}
 
 void publish_blame(std::string_view where) {
   auto& blame = shared_progress->blame;
@@ -67,12 +57,16 @@ void note_features(const gemm::Plan& plan, bool was_refused) {
   }
 }
 
+bool has_details(const Step& step, const Signature& avoided) {
+  return std::ranges::includes(product_details(step), avoided.details);
+}
+
 struct Steering {
   unsigned spared = 0;
   bool skips = false;
 };
 
-Steering steer(std::span<const Signature> avoided) {
+Steering steer(const Step& step, std::span<const Signature> avoided) {
   Steering steering;
   for (const Signature& crash : avoided) {
     // The worker survives these.
@@ -85,7 +79,7 @@ Steering steer(std::span<const Signature> avoided) {
       if (is_beside) spared = 1U << (trait.back() - 'a');
       return is_beside || trait.starts_with("within-") || contains(traits, trait);
     };
-    if (!std::ranges::all_of(crash.traits, holds)) continue;
+    if (!std::ranges::all_of(crash.traits, holds) || !has_details(step, crash)) continue;
     steering.spared |= spared;
     steering.skips = steering.skips || spared == 0;
   }
@@ -117,7 +111,7 @@ ProductOutcome run_product(WorkerState& state, const Step& step, int index,
   }
   site.assign(backend.info.library).append(":").append(plan->name);
   traits = plan->traits();
-  const Steering steering = steer(avoided);
+  const Steering steering = steer(step, avoided);
   if (steering.skips) return {{}, "a step like it has crashed before"};
 
   if (trial == nullptr) trial = new gemm::Trial;
@@ -136,14 +130,17 @@ ProductOutcome run_product(WorkerState& state, const Step& step, int index,
   const gemm::Objection& objection = *verdict.objection;
   Signature signature = {objection.check, {site}, {traits.begin(), traits.end()}};
   if (objection.trait[0] != '\0') signature.traits.insert(objection.trait.data());
+  signature.details = product_details(step);
   if (std::ranges::any_of(avoided, [&](const Signature& met) { return met.covers(signature); }))
     return {};
+  signature.details.clear();
   return {Failure{objection.kind, std::move(signature), objection.title.data(), index}};
 }
 
 void die_if_operand_fault(uintptr_t address, const void* context) {
-  const auto objection =
-      trial == nullptr ? std::nullopt : trial->explain_fault(address, is_write(context));
+  const auto objection = trial == nullptr
+                             ? std::nullopt
+                             : trial->explain_fault(address, access_of(context) == Access::write);
   if (!objection) return;
   publish_blame(objection->trait.data());
   die_of(objection->kind, objection->check, objection->title.data());

@@ -13,8 +13,11 @@ namespace {
 // Far above any rank that a program can ask for.
 constexpr int kAbsurdRank = 1024;
 
-[[noreturn]] void malformed(const std::string& what) {
-  throw Violation{Kind::protocol, "bad-descriptor", "__dlpack__ gave a tensor that " + what}
+[[noreturn]] void malformed(std::string_view field, const std::string& what) {
+  throw Violation{.kind = Kind::protocol,
+                  .check = "bad-descriptor",
+                  .title = "__dlpack__ gave a tensor that " + what,
+                  .breach = field}
       .shown_by(assertion::kWellFormedExport);
 }
 
@@ -58,11 +61,11 @@ ExportReader::ExportReader(ManagedTensor managed) {
   const DLTensor& tensor = managed.tensor();
   watch(&tensor, sizeof tensor, "struct");
   const int rank = tensor.ndim;
-  if (rank < 0 || rank > kAbsurdRank) malformed(text("has ndim {}", rank));
-  if (rank > 0 && tensor.shape == nullptr) malformed("has a NULL shape");
+  if (rank < 0 || rank > kAbsurdRank) malformed("ndim", text("has ndim {}", rank));
+  if (rank > 0 && tensor.shape == nullptr) malformed("shape", "has a NULL shape");
   const bool needs_strides = managed.is_versioned && managed.versioned().version.minor >= 2;
   if (rank > 0 && tensor.strides == nullptr && needs_strides) {
-    malformed("has NULL strides, which DLPack forbids from version 1.2");
+    malformed("strides", "has NULL strides, which DLPack forbids from version 1.2");
   }
   watch(tensor.shape, rank * sizeof(int64_t), "shape");
   if (tensor.strides != nullptr) watch(tensor.strides, rank * sizeof(int64_t), "strides");
@@ -77,7 +80,7 @@ ExportReader::ExportReader(ManagedTensor managed) {
   view.read_only = (managed.flags() & DLPACK_FLAG_BITMASK_READ_ONLY) != 0;
   // The cap is in force exactly while one of our own tensors really is that large.
   if (!view.is_plausible() && !AllocationCap::is_in_force()) {
-    malformed("has an impossible shape or strides");
+    malformed("extent", "has an impossible shape or strides");
   }
   view_ = std::move(view);
 }

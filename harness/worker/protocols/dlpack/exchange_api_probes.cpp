@@ -38,7 +38,7 @@ void call_entry(const Probe& probe, Entry* entry, Arguments... arguments) {
   try {
     status = entry(arguments...);
   } catch (...) {
-    probe.fail("a C++ exception escaped from the C exchange API");
+    probe.fail("a C++ exception escaped from the C exchange API", "exception");
   }
   const bool raised = PyErr_Occurred() != nullptr;
   if (status == 0 && !raised) return;
@@ -50,12 +50,12 @@ void call_entry(const Probe& probe, Entry* entry, Arguments... arguments) {
 void expect_subject(const Probe& probe, const std::optional<TensorView>& view) {
   const auto expected = probe.subject.contents();
   if (!view || Shadow(*view).condition() != Condition::live) {
-    probe.fail("the C exchange API gave a tensor that cannot be read");
+    probe.fail("the C exchange API gave a tensor that cannot be read", "unreadable");
   }
   const Contents actual = read_contents(*view);
   if (expected && (actual.shape != expected->shape || actual.dtype != expected->dtype ||
                    difference(actual.values, expected->values))) {
-    probe.fail("the C exchange API gave a tensor with other contents");
+    probe.fail("the C exchange API gave a tensor with other contents", "contents");
   }
 }
 
@@ -109,7 +109,7 @@ void allocate(const Probe& probe, DLDeviceType device, uint8_t code) {
     status = allocator(&prototype, &made, &errors,
                        [](void* count, const char*, const char*) { ++*static_cast<int*>(count); });
   } catch (...) {
-    probe.fail("a C++ exception escaped from the allocator");
+    probe.fail("a C++ exception escaped from the allocator", "exception");
   }
   if ((status != 0) != (errors != 0) || (status == 0 && made == nullptr)) {
     probe.fail(text("the allocator returned {} and called SetError {} times", status, errors));
@@ -121,7 +121,7 @@ void allocate(const Probe& probe, DLDeviceType device, uint8_t code) {
   if (device != kDLCPU || code != kDLFloat) return;
   tensor.reader.verify();
   if (!view || view->shape != Shape{3, 5} || Shadow(*view).condition() != Condition::live) {
-    probe.fail("the allocator's tensor lacks the shape or the memory that was asked for");
+    probe.fail("the allocator's tensor lacks the shape or the memory that was asked for", "size");
   }
 }
 
@@ -133,16 +133,23 @@ ProbeResult allocates(Probe& probe) {
 }
 
 ProbeResult exports(Probe& probe) {
+  constexpr int kVersionRule = 20;
   DLManagedTensorVersioned* made = nullptr;
   call_entry(probe, table_of(probe).managed_tensor_from_py_object_no_sync, probe.exporter().get(),
              &made);
   const ImportedTensor tensor({made, true});
+  if (const uint32_t major = made->version.major; major != DLPACK_MAJOR_VERSION) {
+    // Whichever way the struct comes, this breaks the same rule.
+    Probe of_version = probe;
+    of_version.rule = kVersionRule;
+    of_version.fail(text("the C exchange API gave a tensor of major version {}", major));
+  }
   const auto& view = tensor.reader.view();
   expect_subject(probe, view);
   const TensorView* source = probe.subject.view();
   if (source != nullptr && source->read_only && !view->read_only &&
       view->address == source->address) {
-    probe.fail("the C exchange API exported read-only memory as writable");
+    probe.fail("the C exchange API exported read-only memory as writable", "read-only");
   }
   return pass();
 }

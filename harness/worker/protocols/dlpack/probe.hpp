@@ -25,7 +25,8 @@ struct Probe {
 
   py::Ref exporter() const { return subject.held->exporter("dlpack"); }
   Held import(const py::Ref& source) const;
-  [[noreturn]] void fail(const std::string& what) const;
+  // `breach` tells this failure from the others of the same rule.
+  [[noreturn]] void fail(const std::string& what, std::string_view breach = {}) const;
 };
 
 // The type of the exception that `attempt` raises, or nothing.

@@ -38,7 +38,7 @@ void require_static_name(const Probe& probe, const py::Ref& capsule) {
   if (name != nullptr && dladdr(name, &library) != 0) return;
   if (name == nullptr ||
       Region({uintptr_t(name), uintptr_t(name) + 1}).condition() != Condition::live) {
-    probe.fail("a capsule's name is missing or freed");
+    probe.fail("a capsule's name is missing or freed", "name");
   }
 }
 
@@ -82,7 +82,7 @@ ProbeResult gives_versions(Probe& probe) {
   raised_by([&] { far = export_with(probe, "max_version", py::wrap(Shape{kNoSuchMajor, 0})); });
   const auto answer = far.get() == nullptr ? std::nullopt : peek_capsule(far.get());
   if (answer && answer->is_versioned && answer->versioned().version.major == kNoSuchMajor) {
-    probe.fail("it writes the version that was asked for, not its own");
+    probe.fail("it writes the version that was asked for, not its own", "echoed");
   }
   return pass(text("version {}.{}", version.major, version.minor));
 }
@@ -124,7 +124,7 @@ ProbeResult reports_device(Probe& probe) {
   }
   const auto told = probe.exporter().attribute("__dlpack_device__")().items();
   if (told.size() != 2 || told[0].integer() != kDLCPU || told[1].integer() != 0) {
-    probe.fail("__dlpack_device__ does not match the capsule");
+    probe.fail("__dlpack_device__ does not match the capsule", "mismatch");
   }
   return pass();
 }
@@ -199,7 +199,7 @@ ProbeResult refuses_other_objects(Probe& probe) {
   if (raised_by([&] {
         probe.import(py::support("CapsuleExporter")(py::wrap(int64_t{1})));
       }).empty()) {
-    probe.fail("an integer was taken for a capsule");
+    probe.fail("an integer was taken for a capsule", "integer");
   }
   const std::string error = raised_by([&] { probe.import(py::none()); });
   if (error.empty()) probe.fail("None was imported");
@@ -234,14 +234,15 @@ FoundProbe find_probe(int rule, Side tested) {
   return {exports ? find_exchange_api_probe(rule) : find_exchange_table_probe(rule), "c-api"};
 }
 
-void Probe::fail(const std::string& what) const {
+void Probe::fail(const std::string& what, std::string_view breach) const {
   static const auto* const checks = [] {
     auto* names = new std::array<std::string, kLastRule + 1>;
     for (int number = 0; number <= kLastRule; ++number) (*names)[number] = text("rule-{}", number);
     return names;
   }();
   // One fault that breaks both of these is one finding.
-  throw Violation{Kind::protocol, (*checks)[rule == 39 ? 40 : rule == 19 ? 20 : rule], what};
+  const std::string& check = (*checks)[rule == 39 ? 40 : rule == 19 ? 20 : rule];
+  throw Violation{.kind = Kind::protocol, .check = check, .title = what, .breach = breach};
 }
 
 Held Probe::import(const py::Ref& source) const {

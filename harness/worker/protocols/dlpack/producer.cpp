@@ -36,6 +36,10 @@ struct Ledger {
 Ledger& the_ledger = *new Ledger;
 [[gnu::tls_model("initial-exec")]] thread_local bool last_was_versioned = false;
 
+Violation deleter_called_twice() {
+  return {Kind::double_free, "deleter-twice", "a DLPack deleter was called twice"};
+}
+
 template <typename Managed>
 void count_and_delete(Managed* managed) {
   points::reach(points::Kind::deleter);
@@ -45,7 +49,7 @@ void count_and_delete(Managed* managed) {
   if (auto entry = the_ledger.live.extract(address)) {
     released = std::move(entry.mapped());
   } else if (const auto place = find_guarded(address); place && place->released) {
-    the_ledger.misuse = {Kind::double_free, "deleter-twice", "a DLPack deleter was called twice"};
+    the_ledger.misuse = deleter_called_twice();
   } else {
     the_ledger.misuse = {Kind::protocol, "deleter-misused",
                          "a DLPack deleter was called with a pointer that was never handed out"};
@@ -193,6 +197,13 @@ RawDescriptor on_terms(RawDescriptor descriptor, bool wants_versioned, bool want
 void delete_if_unused(PyObject* capsule) {
   const char* name = PyCapsule_GetName(capsule);
   if (name == nullptr || std::string_view(name).starts_with("used_")) return;
+  // Not left to the guard page, so that the step can end and tell whether the import was refused.
+  const auto place = find_guarded(uintptr_t(PyCapsule_GetPointer(capsule, name)));
+  if (place && place->released) {
+    const std::scoped_lock locked(the_ledger.lock);
+    the_ledger.misuse = deleter_called_twice();
+    return;
+  }
   PyObject* type = nullptr;
   PyObject* value = nullptr;
   PyObject* traceback = nullptr;

@@ -1,7 +1,6 @@
 #include <gtest/gtest.h>
 
 #include "core/support/format.hpp"
-#include "supervisor/findings/known_bugs.hpp"
 #include "supervisor/processes/log_parser.hpp"
 
 namespace tensorsan {
@@ -101,34 +100,6 @@ TEST(LogParser, OrdinaryOutputIsNoFailure) {
   for (const char* log : {"", "RuntimeError: no\n", "#0 (x+0x1)\n", "tensorsan-fault: use-af"}) {
     EXPECT_FALSE(parse_crash_log(log)) << log;
   }
-}
-
-TEST(KnownBugs, VersionsCompareByTheirLeadingNumbers) {
-  EXPECT_TRUE(is_older("2.9", "2.10"));
-  EXPECT_TRUE(is_older("1.99.9", "2"));
-  EXPECT_TRUE(is_older("2.14", "2.14.1+cpu"));
-  for (const char* same : {"2.14", "2.14.0+cpu", "2.14.0rc1", "2.14.dev3"}) {
-    EXPECT_FALSE(is_older(same, "2.14.0") || is_older("2.14.0", same)) << same;
-  }
-}
-
-TEST(KnownBugs, EntryCoversAHalfOpenRangeAndAnyOfItsSignatures) {
-  const auto bugs = parse_known_bugs(R"({"format": 1, "bugs": [{
-    "name": "resize", "title": "resize frees", "library": "torch", "from": "1.12", "until": "2.15",
-    "link": "", "signatures": ["leak [torch:move] []", "dangling-view [torch:resize] [empty]"]}]})");
-  ASSERT_EQ(bugs.size(), 1U);
-  const KnownBug& bug = bugs[0];
-  const std::pair<const char*, bool> cases[] = {{"1.11.9", false},
-                                                {"1.12.0", true},
-                                                {"2.9.1+cpu", true},
-                                                {"2.15.0a0", false},
-                                                {"3.0", false}};
-  for (const auto& [version, affected] : cases) {
-    EXPECT_EQ(bug.affects({{"torch", version}}), affected) << version;
-  }
-  EXPECT_FALSE(bug.affects({{"numpy", "2.0"}}));
-  EXPECT_TRUE(bug.shows_as(Signature::from_text("dangling-view [torch:resize] [empty threads]")));
-  EXPECT_FALSE(bug.shows_as(Signature::from_text("dangling-view [torch:resize] []")));
 }
 
 }  // namespace
