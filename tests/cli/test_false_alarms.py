@@ -154,3 +154,7 @@ def test_a_trap_in_our_own_code_is_not_the_librarys(tmp_path):
     steps = ["t0 = create model", "read t0"]
     assert replay(tmp_path, "Trapping", *steps).findings == []
     assert check_of(replay(tmp_path, "Trapping", *steps, fault="traps")) == "trap"
+    options = ("--seed", 1, "--programs", 5, "--jobs", 1, "--sanitizer", "none")
+    done = tensorsan(tmp_path, "check", "adapter.py", *options)
+    assert done.findings == []
+    assert any("trapped in its own code" in note["text"] for note in done.report["notes"])

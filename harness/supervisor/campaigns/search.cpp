@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <thread>
 
+#include "core/messages/checks.hpp"
 #include "core/support/format.hpp"
 #include "supervisor/findings/conditions.hpp"
 #include "supervisor/findings/size_cost.hpp"
@@ -183,6 +184,12 @@ std::string Search::adopt(Candidate candidate) {
 }
 
 void Search::note_tolerated(const Failure& failure) {
+  if (failure.signature.check == kOwnTrap) {
+    summary_.notes["tensorsan:trapped"] =
+        text("trapped in its own code, so steps like this were not checked: {}",
+             failure.signature.to_text());
+    return;
+  }
   // With two libraries in the step, either may have done it.
   if (const auto libraries = failure.signature.libraries(); libraries.size() == 1) {
     summary_.notes[libraries[0] + ":stops"] =
