@@ -17,6 +17,7 @@ from tensorsan.recording.spelling import Context
 
 # A line of an example that repeats itself this often in a row is no longer looked at.
 _MOST_REPEATS = 16
+_MOST_SITES = 50_000
 _MOST_SIGNATURES = 50_000
 _CUT_RANK = 64
 _SLOW_MICROSECONDS = 50_000
@@ -43,6 +44,7 @@ class Recorder:
         self._place: tuple[int, ...] = ()
         self._count = 0
         self._repeats: dict[Site, int] = {}
+        self._exhausted: set[Site] = set()
         self._signatures: set[int] = set()
         self._parameters: dict[str, list[str]] = {}
         # Whether a later call was ever able to build on a call of each function.
@@ -58,10 +60,16 @@ class Recorder:
 
     def begin_example(self, origin: str, place: tuple[int, ...]) -> None:
         self._origin, self._place, self._count = origin, place, 0
-        self.forget_repeats()
+        # Another test or parameter may pass something new, but then mostly at once.
+        if len(self._repeats) > _MOST_SITES:
+            self.forget_repeats()
+        for site in self._exhausted:
+            self._repeats[site] = _MOST_REPEATS - 2
+        self._exhausted.clear()
 
     def forget_repeats(self) -> None:
         self._repeats.clear()
+        self._exhausted.clear()
 
     def looks_at(self, site: Site) -> bool:
         return self._repeats.get(site, 0) < _MOST_REPEATS and not self._lock.locked()
@@ -117,7 +125,7 @@ class Recorder:
     ) -> tuple[Summary, list[str], Capture | None, Rank | None]:
         function = target.function
         self._count += 1
-        self._repeats[site] = repeats = self._repeats.get(site, 0) + 1
+        self._repeats[site] = self._repeats.get(site, 0) + 1
         names = self._names(target, len(args))
         arguments = [*zip(names, args, strict=True), *kwargs.items()]
         if target.name is None:
@@ -127,12 +135,14 @@ class Recorder:
         if signature not in self._signatures and len(self._signatures) < _MOST_SIGNATURES:
             self._signatures.add(signature)
             self._repeats[site] = 0
+        if self._repeats[site] >= _MOST_REPEATS:
+            self._exhausted.add(site)
 
         rank = self._rank(summary)
         is_wanted = self._selects(function) and self._selection.wants(
             function, summary.features, rank
         )
-        may_chain = self._chains.get(function, True) or (summary.has_tracked and repeats == 1)
+        may_chain = self._chains.get(function, True) or summary.has_tracked
         if not is_wanted and not may_chain:
             return summary, names, None, None
         capture = Capture(self.context, target, names, args, kwargs)
