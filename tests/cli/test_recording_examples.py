@@ -132,6 +132,15 @@ def test_examples_read_data_files_and_leave_nothing_behind(tmp_path):
         assert Path(f"/proc/{sleeper}/cmdline").read_text() == ""
 
 
+def test_a_large_data_folder_and_a_loop_of_links_can_be_read(tmp_path):
+    (tmp_path / "images").mkdir()
+    for number in range(2100):
+        (tmp_path / f"images/{number}").touch()
+    (tmp_path / "loop").symlink_to(".")
+    script = "import os; lib.total(np.ones(4), mode=str(len(os.listdir('loop/loop/images'))))"
+    assert modes_in(record_script(tmp_path, script)) == {"2100"}
+
+
 def test_examples_cannot_reach_the_network(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as server:
         connect = f"import socket; socket.create_connection({server.getsockname()})"

@@ -43,6 +43,7 @@ def _where_imported(request: Request, batch: Batch, scratch: Path) -> Path | Non
     if process == 0:
         try:
             os.setsid()
+            sandbox.block_network()
             sandbox.confine(work, scratch, 1, lambda _: None)
             signal.alarm(1 + int(request.seconds / 3))
             sys.meta_path.insert(0, _Watcher(request.module.partition(".")[0], answer))

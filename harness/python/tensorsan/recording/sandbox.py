@@ -36,20 +36,25 @@ def mirror(folders: list[Path], copy: Path, excluded: Path) -> None:
     waiting = [(folder, copy) for folder in folders]
     entries = copied = 0
     for folder, into in waiting:
-        for path in sorted(folder.glob("*"))[:_MOST_ENTRIES]:
+        for path in sorted(folder.glob("*")):
             twin = into / path.name
             if path == excluded or path.name in ("__pycache__", ".git") or os.path.lexists(twin):
                 continue
-            entries += 1
-            has_room = entries < _MOST_ENTRIES and os.access(path, os.R_OK)
-            if has_room and path.is_dir() and not is_environment(path):
-                twin.mkdir()
-                waiting.append((path, twin))
-            elif has_room and path.is_file() and _fits(path, copied):
-                shutil.copy2(path, twin)
-                copied += twin.stat().st_size
-            else:
-                twin.symlink_to(path)
+            # What cannot be read here could not be read by the example either.
+            with contextlib.suppress(OSError):
+                if _is_own_folder(path) and entries + len(os.listdir(path)) <= _MOST_ENTRIES:
+                    entries += len(os.listdir(path))
+                    twin.mkdir()
+                    waiting.append((path, twin))
+                elif path.is_file() and _fits(path, copied):
+                    shutil.copy2(path, twin)
+                    copied += max(twin.stat().st_size, _MOST_COPIED // _MOST_ENTRIES)
+                else:
+                    twin.symlink_to(path)
+
+
+def _is_own_folder(path: Path) -> bool:
+    return path.is_dir() and not (path.is_symlink() or path.is_mount() or is_environment(path))
 
 
 def original_of(path: Path, copy: Path, folders: list[Path]) -> Path | None:
@@ -78,7 +83,7 @@ def _prctl(*arguments: Any) -> None:
         raise RecordingError(f"examples cannot be kept off the network: prctl: {reason}")
 
 
-def _block_network() -> None:
+def block_network() -> None:
     """With seccomp, which also holds for native code and for programs that an example starts."""
     load, jump_if_equal, give = 0x20, 0x15, 0x06
     allow, refuse = 0x7FFF0000, 0x00050000 | errno.EACCES
@@ -126,7 +131,6 @@ def _watch_writes(scratch: Path, on_litter: Callable[[str], None]) -> None:
 def confine(work: Path, temporary: Path, jobs: int, on_litter: Callable[[str], None]) -> None:
     """For a forked process that is about to run examples."""
     _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    _block_network()
     null = os.open(os.devnull, os.O_RDWR)
     for standard in (0, 1, 2):
         os.dup2(null, standard)

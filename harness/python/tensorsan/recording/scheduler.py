@@ -17,7 +17,6 @@ from typing import Any
 
 from tensorsan.recording.batch_runner import BatchRunner, Loaded, Turn
 from tensorsan.recording.progress import Progress
-from tensorsan.recording.request import RecordingError
 from tensorsan.recording.sandbox import mirror, remove
 from tensorsan.recording.selection import Candidate
 from tensorsan.recording.timer import LONGEST_TEST
@@ -147,8 +146,6 @@ class Scheduler:
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
             signal.signal(signal.SIGINT, signal.default_int_handler)
             BatchRunner(self._loaded, turn, pipe).run()
-        except RecordingError as error:
-            pipe.send(("error", str(error)))
         except BaseException as error:
             pipe.send(("broken", ascii(error)))
         finally:
@@ -169,7 +166,9 @@ class Scheduler:
                 # A process that it started may be holding the pipe open.
                 flags = os.WEXITED | os.WNOHANG | os.WNOWAIT
                 is_over = bool(os.waitid(os.P_PID, child.process, flags)) and not child.pipe.poll()
-            is_late = not is_over and time.monotonic() > child.kill_at
+            # Messages that are still unread may say that it has moved on.
+            patience = LONGEST_TEST if child.pipe in ready or child.pipe.poll() else 0
+            is_late = not is_over and time.monotonic() > child.kill_at + patience
             if is_over or is_late:
                 self._account_for_end(child, self._reap(child), is_late)
                 ended.append(child)
@@ -211,8 +210,6 @@ class Scheduler:
             child.litter.append(fields[0])
         elif kind == "unusable":
             progress.note_failure(batch.label, fields[0])
-        elif kind == "error":
-            raise RecordingError(fields[0])
         elif kind == "broken":
             progress.note_failure(batch.label, fields[0])
         child.is_finished = kind in ("finished", "broken")

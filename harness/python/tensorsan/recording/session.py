@@ -18,7 +18,7 @@ from tensorsan.recording.module_search import extend_path
 from tensorsan.recording.progress import Progress
 from tensorsan.recording.public_names import PublicNames, text_attribute
 from tensorsan.recording.request import RecordingError, Request
-from tensorsan.recording.sandbox import remove
+from tensorsan.recording.sandbox import block_network, remove
 from tensorsan.recording.scheduler import Scheduler
 from tensorsan.recording.script_examples import docstrings
 from tensorsan.recording.selection import Selection
@@ -76,6 +76,7 @@ def _record(request: Request, store: Store, status: Callable[[str], None]) -> No
     os.environ.update(_ENVIRONMENT, HYPOTHESIS_STORAGE_DIRECTORY=str(scratch / "hypothesis"))
     warnings.simplefilter("ignore")
     _import(request.module)
+    block_network()
     names = PublicNames(request.module, request.selects)
     texts = {} if request.sources else docstrings(names)
     progress, selection = store.resume() or (Progress(), Selection())
