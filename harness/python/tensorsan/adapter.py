@@ -34,7 +34,7 @@ def numbers_from(dtype: str, data: bytes) -> list[Any]:
 
 def has_few_numbers(dtype: str, data: bytes) -> bool:
     """Whether `nested_numbers` can decode the data, and a person would type the result."""
-    return 0 < len(data) <= 128 and dtype in STRUCT_CODES and dtype != "float16"
+    return 0 < len(data) <= 64 and dtype in STRUCT_CODES and dtype != "float16"
 
 
 def nested_numbers(dtype: str, shape: Shape, data: bytes) -> Any:

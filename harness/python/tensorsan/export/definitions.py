@@ -168,6 +168,8 @@ class Definitions:
             for statement in file.statements:
                 if not _only_defines(statement):
                     add(file, statement)
+                elif isinstance(statement, ast.Import) and not file.mentions(statement):
+                    imports.add(ast.unparse(statement))  # It is there for its effect.
         for file in sorted(texts, key=lambda each: (not each.is_ours, each.path)):
             finish(file)
         parts = [texts[file][at] for file in finished for at in sorted(texts[file])]
@@ -254,7 +256,9 @@ def _order_of_imports(line: str) -> tuple[bool, bool, str]:
 def _only_defines(statement: ast.stmt) -> bool:
     """Whether a statement matters only to code that uses the names which it binds."""
     if isinstance(statement, ast.Assign):
-        return all(isinstance(target, ast.Name | ast.Tuple) for target in statement.targets)
+        # `context = library.init()` is needed even if nothing uses `context`.
+        has_call = any(isinstance(node, ast.Call) for node in ast.walk(statement))
+        return not has_call and all(isinstance(x, ast.Name | ast.Tuple) for x in statement.targets)
     return isinstance(
         statement, ast.Import | ast.ImportFrom | ast.FunctionDef | ast.ClassDef | ast.AnnAssign
     )

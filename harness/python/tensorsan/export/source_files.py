@@ -62,6 +62,11 @@ class SourceFile:
             for name in dict.fromkeys(bound_names(statement)):
                 self.binders.setdefault(name, []).append(statement)
 
+    def mentions(self, statement: ast.stmt) -> bool:
+        """Whether the file uses any name that the statement binds."""
+        used = {node.id for node in ast.walk(self.tree) if isinstance(node, ast.Name)}
+        return not used.isdisjoint(bound_names(statement))
+
     def function_at(self, name: str, line: int) -> ast.FunctionDef | None:
         """A function of the module or a method, by the first line of its code object."""
         scopes: list[ast.stmt] = list(self.tree.body)
