@@ -34,6 +34,7 @@ PLANTED = {
         "t0 = create native shape=3x3; t1 = flip t0; t2 = diagonal t1; "
         "t3 = craft t2 quirk=byte-offset; t4 = share t3 to=planted"
     ),
+    "capsule_name_freed": IMPORTED,
     "producer_error_replaced": "t0 = create native; probe t0 to=planted rule=58",
     "stride_in_32_bits": "t0 = forge planted shape=2 strides=2147483648",
     "extent_in_32_bits": "t0 = forge planted shape=4294967296 strides=0",

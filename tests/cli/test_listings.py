@@ -72,6 +72,10 @@ def test_each_report_shows_the_adapters_own_code(tmp_path):
             ["t1 = t0.copy()", "t1 += 1"],
         ),
         ("out = array.copy(); out.sort(axis); return out", ["t1 = t0.copy()", "t1.sort(1)"]),
+        (
+            "out = array.copy(); return np.array(out.data)",
+            ["out = t0.copy()", "t1 = np.array(out.data)"],
+        ),
         ("for _ in range(3): return array", ["t1 = mine_adapter.flip(t0, 1)"]),
     ],
 )

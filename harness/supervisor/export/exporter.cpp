@@ -13,6 +13,18 @@ namespace {
 
 constexpr size_t kMostSteps = 100;
 
+// An access that only ASan saw, such as a `memcpy` that overruns by a few bytes, may do no visible
+// harm. So the last resort is the same script with ASan preloaded.
+void add_script_under_asan(std::vector<Script>& scripts, Kind kind) {
+  constexpr Kind kMemoryFaults[] = {Kind::use_after_free, Kind::double_free, Kind::out_of_bounds};
+  if (scripts.front().language != Language::python || !contains(kMemoryFaults, kind)) return;
+  Script script = scripts.front();
+  script.variables = {"LD_PRELOAD=" + sanitizer_runtime(Sanitizer::address),
+                      "ASAN_OPTIONS=abort_on_error=1:detect_leaks=0:alloc_dealloc_mismatch=0"};
+  script.remarks.emplace_back("It needs ASan's runtime preloaded, but no rebuild of the library.");
+  scripts.push_back(std::move(script));
+}
+
 // The scripts for a program of exchanges, written from what the worker really did.
 std::vector<Script> transcribed_scripts(ForkServer& server, const Finding& finding) {
   const auto describe = [&](Script& script) {
@@ -30,6 +42,9 @@ std::vector<Script> transcribed_scripts(ForkServer& server, const Finding& findi
   };
   std::vector<Script> scripts = scripts_for(server, finding.program, finding.failure);
   std::ranges::for_each(scripts, describe);
+  if (server.setup.sanitizer == Sanitizer::address) {
+    add_script_under_asan(scripts, finding.failure.kind);
+  }
   return scripts;
 }
 

@@ -6,16 +6,25 @@ from tensorsan.export.transcript import Call
 JULIA = "julia"
 
 
+def _number(value: complex) -> str:
+    return f"complex({value.real}, {value.imag})" if isinstance(value, complex) else str(value)
+
+
 def julia_call(call: Call, arguments: list[str]) -> str:
-    """The names are those of the functions of the bridge and of host.jl."""
+    """The names are those of the functions of the bridge and of host.jl.
+
+    The result is valid syntax in Python too, so that it can be part of a Python line.
+    """
     if call.method == "create":
         contents = call.arguments[0]
         name = contents["dtype"]["name"]
         spelled = {"complex64": "ComplexF32", "complex128": "ComplexF64"}
         element = spelled.get(name) or name.capitalize().replace("Ui", "UI")
-        values = ", ".join(map(str, numbers(contents, as_bits=False))).replace("j", "im")
+        values = ", ".join(map(_number, numbers(contents, as_bits=False)))
         # A Julia array's axes are a tensor's in reverse.
         shape = tuple(reversed(contents["shape"]))
+        if not values:
+            return f"zeros({element}, {shape})"
         return (
             f"{element}[{values}]" if len(shape) == 1 else f"reshape({element}[{values}], {shape})"
         )

@@ -25,7 +25,7 @@ def literal(value: Any, dtype: str = "") -> str:
         repeated = f"{literal(value[:period], dtype)} * {math.ceil(len(value) / period)}"
         return repeated if len(value) % period == 0 else f"({repeated})[:{len(value)}]"
     if isinstance(value, bytes):
-        return _bytes(value, STRUCT_CODES.get(dtype, ""))
+        return _bytes(value, STRUCT_CODES.get(dtype, "")) if dtype else repr(value)
     if isinstance(value, list):
         return f"[{', '.join(map(literal, value))}]"
     if isinstance(value, tuple):

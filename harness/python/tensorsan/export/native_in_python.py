@@ -82,7 +82,7 @@ class NativeInPython:
 
     def producer(self, source: str, view: Fields, export: Fields | None, is_old: int) -> str:
         if export and "ndim" not in export:
-            return f"NewerMajor({tuple(export['version'])})"
+            return self._newer_major(export)
         fields = unusual_fields(export, view) if export else {}
         if fields.get("flags", 0) & _COPIED:
             source += ".copy()"
@@ -96,7 +96,7 @@ class NativeInPython:
 
     def forged(self, memory: Fields, export: Fields) -> str:
         if "ndim" not in export:
-            return f"NewerMajor({tuple(export['version'])})"
+            return self._newer_major(export)
         name = temporary("memory")
         gap, guard = guard_of(memory["address"], memory["size"])
         placement = "" if (gap, guard) == (0, "after") else f", {gap}, {guard!r}"
@@ -108,6 +108,13 @@ class NativeInPython:
         fields = {"version": export["version"], **unusual_fields(export, None)}
         start = f"{name}[{memory['first']}:]" if memory["first"] else name
         return "\n".join([*lines, f"Forged({', '.join([start, *_keywords(fields)])})"])
+
+    def _newer_major(self, export: Fields) -> str:
+        """One producer shows a read past the flags, and the other has a deleter."""
+        version = tuple(export["version"])
+        if self._has_own_producer:
+            return f"Producer(np.zeros(1), version={version})"
+        return f"NewerMajor({version})"
 
 
 def _keywords(fields: Fields) -> list[str]:

@@ -155,7 +155,7 @@ class StepWriter:
         if call.runtime == NATIVE:
             return self._native_value(call, inliner)
         if call.runtime == JULIA and self._style.is_listing:
-            return ast.Name(julia_call(call, list(map(self._code, call.arguments))), ast.Load())
+            return parsed(julia_call(call, list(map(self._code, call.arguments))))
         arguments = list(map(self._argument, call.arguments))
         if call.runtime == SUPPORT:
             return self._support_value(call, arguments, inliner)
@@ -212,6 +212,8 @@ class StepWriter:
         name = handle.name
         if handle.sort == "callback":
             return []
+        if (handle.runtime, handle.sort) == (JULIA, "tensor"):
+            return ast.parse(f"{name} = nothing").body
         if how == "raising" or (how == "thread" and not _is_native_tensor(handle)):
             box = temporary("box")
             drop = f"drop_while_raising({box})" if how == "raising" else f"race({box}.clear)"
@@ -291,6 +293,9 @@ class StepWriter:
     def _with_faults(self, step: Step, lines: list[Line], leftovers: list[str]) -> list[Line]:
         if self._style.is_listing and lines:
             remarks = [f"on the thread {step.thread}"] * (step.thread != "main")
+            remarks += ["in Julia"] * any(
+                call.runtime == JULIA and call.method != "to_dlpack" for call in step.calls
+            )
             remarks += ["an allocation fails"] * (step.fail_allocation != 0)
             remarks += ["the collector runs meanwhile"] * (step.collect_at != 0)
             comment = f"  # {'; '.join(remarks)}" * bool(remarks)

@@ -48,6 +48,21 @@ def _replace(root: ast.AST, name: str, value: ast.expr) -> bool:
     return False
 
 
+def _lives_long_enough(name: str, value: ast.expr, user: ast.stmt) -> bool:
+    """Whether the value, without its variable, would still outlive the calls of its user.
+
+    In `f(x.ctypes.data)` it would not, and the script would have a use after free of its own.
+    """
+    if not any(isinstance(node, ast.Call) for node in ast.walk(value)):
+        return True
+    outermost = getattr(user, "value", None)
+    operands = [outermost]
+    if isinstance(outermost, ast.Call):
+        operands += [*outermost.args, *(keyword.value for keyword in outermost.keywords)]
+        operands += [outermost.func, getattr(outermost.func, "value", None)]
+    return any(isinstance(each, ast.Name) and each.id == name for each in operands)
+
+
 def simplified(statements: list[ast.stmt], is_pure: bool = False) -> list[ast.stmt]:
     """Without the variables that only carry a value to the next statement.
 
@@ -65,7 +80,8 @@ def simplified(statements: list[ast.stmt], is_pure: bool = False) -> list[ast.st
             is_idle = is_pure or isinstance(statement.value, ast.Name | ast.Constant | ast.Lambda)
             statements[at : at + 1] = [] if is_idle else [ast.Expr(statement.value)]
         elif mentions[name] == 2 and isinstance(following, _SIMPLE):
-            if _replace(following, name, statement.value):
+            is_safe = is_pure or _lives_long_enough(name, statement.value, following)
+            if is_safe and _replace(following, name, statement.value):
                 del statements[at]
     # `x = ...; x.fill(); t0 = x` needs no x.
     match statements[-1:]:

@@ -76,9 +76,10 @@ def elements_of(array: Any) -> Any:
 
 def export_rule_12(array: Any) -> None:
     sent = elements_of(array).copy()
+    earlier = undeleted_exports()
     exported = export_by_table(import_by_table(array, Producer(sent)))
     if exported.ctypes.data == sent.ctypes.data:
-        expect("the export keeps its array's memory", undeleted_exports(), 1)
+        expect("the export keeps its array's memory", undeleted_exports(), earlier + 1)
     expect_values(exported.tolist(), sent.tolist())
 
 

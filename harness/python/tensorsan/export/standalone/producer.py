@@ -51,8 +51,8 @@ class Producer:
         export = (self.array.copy() if copy else self.array).view(Export)
         if max_version and fields.get("version", True):
             capsule = export.__dlpack__(max_version=(1, 0))
-        elif fields.get("flags", 0) & 5:
-            raise BufferError("a legacy capsule has no flags")
+        elif fields.get("flags", 0) & 5 or (fields.get("version") or [1])[0] != 1:
+            raise BufferError("a legacy capsule cannot say this")
         else:
             capsule = export.__dlpack__()
         managed, export.lists = managed_in(capsule), []
