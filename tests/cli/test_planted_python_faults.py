@@ -64,3 +64,6 @@ def test_planted_fault_is_caught_and_its_twin_is_clean(tmp_path, fault, check, s
     assert done.status == 1, done.stdout + done.stderr
     assert done.findings[0]["signature"].startswith(check)
     tensorsan(tmp_path, *replay).assert_clean()
+    # The fault is in the adapter, whose code the script contains, so the script has no twin.
+    exported = tensorsan(tmp_path, "export", program, "--attempts", 1, fault=fault)
+    assert "\nConfirmed: " in exported.stdout, exported.stdout + exported.stderr

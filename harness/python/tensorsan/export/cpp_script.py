@@ -5,6 +5,7 @@ A tensor of the library's is a `Tensor`. One of the native runtime's, or a capsu
 
 import ast
 import math
+from dataclasses import replace
 from typing import Any
 
 from tensorsan.export import Unsupported
@@ -77,8 +78,12 @@ class CppWriter:
         self._lines: list[str] = []
 
     def listing(self, failing_step: int) -> list[Line]:
-        steps = [step for step in self._transcript.steps if step.index >= 0 or failing_step < 0]
-        return [line for step in steps for line in self._step(step)] + self._final_check()
+        lines: list[Line] = []
+        for step in self._transcript.steps:
+            own = self._step(step) if step.index >= 0 or failing_step < 0 else []
+            remark = f"  // on the thread {step.thread}" * (step.thread != "main")
+            lines += [replace(line, text=line.text + remark) for line in own]
+        return lines + self._final_check()
 
     def script(self, path: str) -> str:
         """`path` is a C++ literal for the library's file."""

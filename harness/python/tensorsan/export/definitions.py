@@ -219,14 +219,20 @@ class Definitions:
     def _expression(self, file: SourceFile, node: ast.expr) -> str:
         return self._renamed(file, node).get(node) or ast.unparse(node)
 
-    def _renamed(self, file: SourceFile, root: ast.AST) -> dict[ast.expr, str]:
+    def _renamed(self, file: SourceFile, root: ast.AST) -> dict[ast.expr | ast.stmt, str]:
         """The globals that the script knows by another name, as it does `tensorsan.Adapter`."""
-        renamed: dict[ast.expr, str] = {}
+        renamed: dict[ast.expr | ast.stmt, str] = {}
         is_function = isinstance(root, ast.FunctionDef)
         used = free_names(ast.unparse(root)) | (set() if is_function else set(bound_names(root)))
         for node in ast.walk(root):
             if isinstance(node, ast.Attribute) and (copied := self._module_named(file, node.value)):
                 renamed[node] = self.name_of_global(copied, node.attr)
+            elif isinstance(node, ast.ImportFrom) and (ours := our_module(node.module or "")):
+                # An import inside a function. The script has the definitions as globals.
+                pairs = [
+                    (a.asname or a.name, self.name_of_global(ours, a.name)) for a in node.names
+                ]
+                renamed[node] = "; ".join(f"{a} = {b}" for a, b in pairs if a != b) or "pass"
             elif isinstance(node, ast.Name) and node.id in used:
                 if (name := self.name_of_global(file, node.id)) != node.id:
                     renamed[node] = name

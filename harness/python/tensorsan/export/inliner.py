@@ -436,6 +436,8 @@ def _unpacked(items: Sequence[ast.expr]) -> list[ast.expr]:
         match item:
             case ast.Starred(value=Known(value=tuple() as values)) if is_plain(values):
                 unpacked += map(Known, values)
+            case ast.Starred(value=ast.Tuple(elts=parts)):
+                unpacked += parts
             case _:
                 unpacked.append(item)
     return unpacked

@@ -80,7 +80,7 @@ class SourceFile:
                 return node
         return None
 
-    def text_of(self, statement: ast.stmt, replacements: dict[ast.expr, str]) -> str:
+    def text_of(self, statement: ast.stmt, replacements: dict[ast.expr | ast.stmt, str]) -> str:
         """The statement and the comment above it, without annotations."""
         first = _first_line(statement)
         while first > 1 and self._lines[first - 2].lstrip().startswith(b"# "):
