@@ -200,8 +200,8 @@ class Fuzzing {
 };
 
 template <typename Plan>
-Campaign fuzzing_campaign(std::string name, Plan plan) {
-  return {.name = std::move(name),
+Campaign fuzzing_campaign(const std::string& name, Plan plan) {
+  return {.name = name,
           .usual_seconds = kFuzzSeconds,
           .uses_threads = false,
           .search = [plan = std::move(plan)](const SearchSettings& settings, Recorder& recorder) {
@@ -219,7 +219,7 @@ Campaign campaign_for(FuzzDlpackPlan plan) {
 Campaign campaign_for(FuzzGemmPlan plan) {
   std::string name = plan.blas.empty() ? "fuzz gemm" : "fuzz gemm blas";
   for (const std::string& backend : plan.backends) name += " " + backend;
-  return fuzzing_campaign(std::move(name), std::move(plan));
+  return fuzzing_campaign(name, std::move(plan));
 }
 
 }  // namespace tensorsan
