@@ -4,6 +4,7 @@ using Libdl
 
 const FIXED = length(ARGS) > 1
 const PYTHON = ENV["LIBPYTHON"]
+dlopen(PYTHON, RTLD_GLOBAL)
 const Object = Ptr{Cvoid}
 
 function full_tile()
@@ -39,7 +40,7 @@ const SHAPE = [4]
 release(managed::Ptr{Cvoid})::Cvoid = (delete!(roots, managed); nothing)
 
 function python(code)
-    if dlopen(PYTHON, RTLD_GLOBAL) != C_NULL && ccall((:Py_IsInitialized, PYTHON), Cint, ()) == 0
+    if ccall((:Py_IsInitialized, PYTHON), Cint, ()) == 0
         ccall((:Py_InitializeEx, PYTHON), Cvoid, (Cint,), 0)
     end
     @assert ccall((:PyRun_SimpleString, PYTHON), Cint, (Cstring,), code) == 0

@@ -17,7 +17,7 @@ namespace tensorsan::hunt::blocks {
 namespace {
 
 // By whether the run is thorough. A longer quarantine falls out of the processor's cache.
-constexpr std::array<size_t, 2> kQuarantineBytes = {size_t{1} << 16, size_t{1} << 22};
+constexpr std::array<size_t, 2> kQuarantineBytes = {size_t{1} << 14, size_t{1} << 22};
 constexpr std::array<uint32_t, 2> kQuarantinedGuarded = {1 << 14, 1 << 17};
 // Most of Python's smaller blocks are its own objects, and not buffers.
 constexpr size_t kShortestPythonBuffer = 128;

@@ -91,7 +91,7 @@ const Free* find_free(uintptr_t address) {
 }  // namespace
 
 void start() {
-  remembered = plan().is_thorough ? kMostRemembered : kMostRemembered / 16;
+  remembered = plan().is_thorough ? kMostRemembered : kMostRemembered / 32;
   poison_addresses = reserve(kStretches * kStretch, PROT_NONE);
   trap_addresses = reserve(kTrapBytes, PROT_NONE);
   if (poison_addresses.size() > 0)

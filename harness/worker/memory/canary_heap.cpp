@@ -59,15 +59,18 @@ struct alignas(64) SizeClass {
   std::atomic<size_t> writable;  // In cells.
 
   ForkSafeLock lock;
-  // The freed cells, oldest first.
+  // The quarantine, oldest first. From there a cell goes to a stack, so that the next block gets
+  // the one that is most likely still in the processor's cache.
   uint32_t freed;
   uint32_t oldest;
   uint32_t newest;
-  uint32_t quarantined;  // So many of the newest are not used again.
+  uint32_t quarantined;  // Its length when full.
+  uint32_t reusable;
+  uint32_t top;
 
   uintptr_t cell(size_t index) const { return cells + index * cell_size; }
   void take_lock() {
-    if (!lock.lock()) freed = 0;
+    if (!lock.lock()) freed = reusable = 0;
   }
 };
 
@@ -136,15 +139,17 @@ struct Cell {
   }
 };
 
-// Whether the bytes repeat with this period.
-bool repeats(const void* bytes, size_t size, size_t period) {
-  return std::memcmp(bytes, static_cast<const char*>(bytes) + period, size - period) == 0;
+// With no early exit, so that the loop is vectorised. Most are too short for a call of memcmp.
+template <typename Unit>
+bool all_equal(std::span<Unit> units, Unit expected) {
+  Unit differences = 0;
+  for (const Unit unit : units) differences |= unit ^ expected;
+  return differences == 0;
 }
 
 std::optional<uintptr_t> furthest_overwritten(const Cell& cell) {
   const auto canary = cell.canary();
-  if (canary.empty() || (canary[0] == kCanaryByte && repeats(canary.data(), canary.size(), 1)))
-    return std::nullopt;
+  if (all_equal(canary, kCanaryByte)) return std::nullopt;
   size_t last = canary.size() - 1;
   while (last > 0 && canary[last] == kCanaryByte) --last;
   return uintptr_t(&canary[last]);
@@ -152,7 +157,7 @@ std::optional<uintptr_t> furthest_overwritten(const Cell& cell) {
 
 void check_poison(const Cell& cell) {
   const auto words = cell.poisoned_words();
-  if (repeats(words.data(), words.size_bytes(), sizeof(uintptr_t))) return;
+  if (all_equal(words, words.back())) return;
   guarded_heap::report_write_after_free(cell.block(), cell.begin());
 }
 
@@ -174,17 +179,14 @@ bool make_writable(SizeClass& sizes, size_t index) {
 std::optional<size_t> take_cell(SizeClass& sizes) {
   if (!has_stopped.load(kRelaxed)) {
     sizes.take_lock();
-    const bool reuses = sizes.freed > sizes.quarantined;
-    const uint32_t oldest = sizes.oldest;
+    const bool reuses = sizes.reusable > 0;
+    const uint32_t top = sizes.top;
     if (reuses) {
-      --sizes.freed;
-      sizes.oldest = sizes.records[oldest].next_freed;
-      // The quarantine has pushed it out of the cache.
-      __builtin_prefetch(reinterpret_cast<const void*>(sizes.cell(sizes.oldest)));
-      __builtin_prefetch(&sizes.records[sizes.oldest]);
+      --sizes.reusable;
+      sizes.top = sizes.records[top].next_freed;
     }
     sizes.lock.unlock();
-    if (reuses) return oldest;
+    if (reuses) return top;
   }
   const size_t fresh = sizes.used.fetch_add(1, kRelaxed);
   if (fresh < sizes.writable.load(std::memory_order_acquire) || make_writable(sizes, fresh))
@@ -210,7 +212,7 @@ void* make_block(const Label& label, size_t room, size_t alignment, bool is_zero
   record.size = size;
   record.tag = label.tag;
   record.origin = label.origin;
-  std::memset(cell.canary().data(), kCanaryByte, cell.canary().size());
+  std::ranges::fill(cell.canary(), kCanaryByte);
   record.state.store(State::live, std::memory_order_release);
   return block;
 }
@@ -337,7 +339,7 @@ void release(void* block) {
     return guarded_heap::report_bad_free(cell.block(), address);
   State after = poison != 0 ? State::poisoned : State::freed;
   if (sizes.cell_size >= kShortestReturned &&
-      (sizes.freed + 1) * sizes.cell_size > kMostIdleBytes &&
+      (sizes.reusable + 2) * sizes.cell_size > kMostIdleBytes &&
       pages::discard({address, address + sizes.cell_size})) {
     after = State::zeroed;
   } else if (poison != 0) {
@@ -347,6 +349,13 @@ void release(void* block) {
   sizes.take_lock();
   (sizes.freed++ == 0 ? sizes.oldest : sizes.records[sizes.newest].next_freed) = cell.index;
   sizes.newest = cell.index;
+  if (sizes.freed > sizes.quarantined) {
+    const uint32_t oldest = sizes.oldest;
+    sizes.oldest = std::exchange(sizes.records[oldest].next_freed, sizes.top);
+    sizes.top = oldest;
+    --sizes.freed;
+    ++sizes.reusable;
+  }
   sizes.lock.unlock();
 }
 

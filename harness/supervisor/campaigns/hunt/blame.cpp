@@ -129,6 +129,8 @@ std::vector<std::string> libraries_at_fault(const Failure& failure) {
         if (!package.empty() && !(is_shared && package == "PyCall.jl")) return {package};
       }
     }
+    // Otherwise it is the script's own doing.
+    if (is_shared && traits.contains(kInJuliaObject)) return {};
     if (is_shared || place.what.starts_with("noticed") || place.what.starts_with("waits")) continue;
     (is_about_owner(place) ? owners : accessors).insert(actor_at(place));
   }

@@ -115,9 +115,11 @@ Finding explain(const Run& run) {
   const std::vector<std::string> involved = libraries_in(failure, run);
   add_sites(failure, involved);
   hunted.libraries = libraries_at_fault(failure);
-  if (hunted.libraries.empty() && failure.kind != Kind::deadlock &&
-      !failure.signature.traits.contains(kNoticedLater))
-    hunted.libraries = involved;
+  // The ledger's failures may have no native frames, but their places name the libraries.
+  const std::set<std::string>& traits = failure.signature.traits;
+  const bool names_culprit = failure.kind != Kind::deadlock && !traits.contains(kNoticedLater) &&
+                             !traits.contains(kInJuliaObject);
+  if (hunted.libraries.empty() && names_culprit) hunted.libraries = involved;
   const KnownBug* bug = match_known_bug(failure.signature, run.versions);
   if (bug != nullptr && bug->affects(run.versions)) hunted.upstream = bug;
   if (const std::string died = what_died(failure); !died.empty())
