@@ -203,6 +203,26 @@ class Tiring(NumpyAdapter):
     assert "tensorsan" not in script
 
 
+@pytest.mark.parametrize(
+    ("rule", "methods"),
+    [
+        (47, "offers = (); from_dlpack = lambda *_: [2, 1, 4, 3]; read = lambda _, array: array"),
+        (55, "import_beside = lambda _, array, source: array * 0"),
+    ],
+)
+def test_broken_rule_is_exported(tmp_path, rule, methods):
+    source = f"""
+import numpy as np
+from tensorsan import Adapter
+class Mine(Adapter):
+    name = "mine"
+    def from_dlpack(self, source, copy):
+        return np.from_dlpack(source)
+    {methods}
+"""
+    export_with_adapter(tmp_path, source, "t0 = create native", f"probe t0 to=mine rule={rule}")
+
+
 def test_every_kind_of_step_on_numpy_gives_a_script_that_runs(tmp_path):
     steps = """t0 = create numpy shape=4x6; t1 = slice t0 axis=1 start=1 step=2; t2 = index t1 at=1
         t3 = transpose t0; t4 = broadcast t2; t5 = reshape t3 rows=2; t6 = readonly t5; write t6

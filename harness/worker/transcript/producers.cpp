@@ -43,7 +43,7 @@ Value trial_export(const py::Ref& producer, int axes) {
   try {
     const py::Ref capsule = producer.attribute("_make")(int64_t{1}, py::none());
     const std::string_view name = PyCapsule_GetName(capsule.get());
-    const void* pointer = PyCapsule_GetPointer(capsule.get(), name.data());
+    const void* pointer = PyCapsule_GetPointer(capsule.get(), PyCapsule_GetName(capsule.get()));
     std::string fields = name.starts_with("dltensor") ? "" : text(R"(,"name":"{}")", name);
     if (PyCapsule_GetContext(capsule.get()) == nullptr) {
       const auto& legacy = *static_cast<const DLManagedTensor*>(pointer);

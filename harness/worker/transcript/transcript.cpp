@@ -31,6 +31,7 @@ std::string json_string(std::string_view words) {
 template <typename Items, typename Spell>
 std::string list_of(const Items& items, Spell spell) {
   std::vector<std::string> spelled;
+  spelled.reserve(items.size());
   for (const auto& item : items) spelled.push_back(spell(item));
   return "[" + join(spelled, ",") + "]";
 }

@@ -213,7 +213,7 @@ class Definitions:
             if any(name in attributes or name.startswith("__") for name in bound_names(member))
         ]
         return f"class {node.name}({bases}):\n".replace("()", "") + (
-            "\n\n".join(members) or "    pass"
+            "\n\n".join(dict.fromkeys(members)) or "    pass"
         )
 
     def _expression(self, file: SourceFile, node: ast.expr) -> str:
