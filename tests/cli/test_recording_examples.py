@@ -167,6 +167,12 @@ def test_recordings_are_reused_until_something_changes(tmp_path):
     assert is_recorded_again(only=["lib.s*"])
 
 
+def test_examples_that_lacked_a_module_are_run_again(tmp_path):
+    record_script(tmp_path, "lib.scale(np.ones(4), 2); import later; lib.fill(np.ones(4), 2)")
+    write(tmp_path, **{"later/__init__": ""})
+    assert record(tmp_path, "lib", "script.py").of("lib.fill")
+
+
 def test_an_interrupted_recording_goes_on_with_the_examples_that_are_left(tmp_path):
     log, go = tmp_path / "log", tmp_path / "go"
     tests = f"""

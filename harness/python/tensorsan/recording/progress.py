@@ -17,6 +17,8 @@ class Progress:
     unrecorded: dict[str, str] = field(default_factory=dict)
     crashes: list[dict[str, str]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    has_named_examples: bool = False
+    # Examples that the user named, or a whole kind of shipped ones, need something to be installed.
     lacks_modules: bool = False
     run: int = 0
     failed: int = 0
@@ -31,7 +33,7 @@ class Progress:
         """Keeps the first few failures, and one for each module that examples could not import."""
         self.failed += 1
         if missing := re.search(r"No module named '(\w+)'", message):
-            self.lacks_modules = True
+            self.lacks_modules |= self.has_named_examples
             note = f"some examples need {missing[1]}, which is not installed"
             if note not in self.notes and len(self.notes) < _MOST_NOTES:
                 self.notes.append(note)

@@ -83,6 +83,7 @@ def _record(request: Request, store: Store, status: Callable[[str], None]) -> No
     if not progress.batches:
         progress.public = names.functions()
         progress.batches = named or shipped_batches(request, names, texts, progress.notes)
+        progress.has_named_examples, progress.lacks_modules = bool(named), bool(progress.notes)
     kinds = {batch.kind for batch in progress.batches if batch.left}
     if "opinfo" in kinds:
         opinfo_examples.operators()

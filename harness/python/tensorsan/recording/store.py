@@ -126,7 +126,7 @@ class Store:
             "fingerprint": self._fingerprint,
             "digest": _write(self._folder / _CALLS, lines),
             # What an example lacked may be installed by the next run.
-            "reusable": bool(lines) and not (self._request.sources and progress.lacks_modules),
+            "reusable": bool(lines) and not progress.lacks_modules,
             "imports": sorted(imports),
             "paths": self._paths,
             "functions": dict(sorted(functions.items())),
