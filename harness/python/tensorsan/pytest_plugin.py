@@ -21,6 +21,8 @@ from typing import Any
 
 import pytest
 
+from tensorsan import pytest_calls
+
 from tensorsan import _asan_builds
 
 _HUNT_VARIABLE = "TENSORSAN_HUNT"
@@ -34,6 +36,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--tensorsan-out", default="tensorsan-out", metavar="DIR", help="where the reports go"
     )
+    pytest_calls.add_options(group)
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -56,6 +59,10 @@ def pytest_configure(config: pytest.Config) -> None:
     folder = os.environ.pop(_FOLDER_VARIABLE, None)
     if folder is not None:
         config.pluginmanager.register(_Messenger(config, Path(folder)))
+    if config.getoption("tensorsan_calls"):
+        if config.getoption("tensorsan"):
+            raise pytest.UsageError("--tensorsan-calls cannot be used with --tensorsan")
+        config.pluginmanager.register(pytest_calls.CallsPlugin(config, _program()))
     if not config.getoption("tensorsan"):
         return
     if _HUNT_VARIABLE in os.environ:
