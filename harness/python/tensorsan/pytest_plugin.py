@@ -21,9 +21,7 @@ from typing import Any
 
 import pytest
 
-from tensorsan import pytest_calls
-
-from tensorsan import _asan_builds
+from tensorsan import _asan_builds, pytest_calls
 
 _HUNT_VARIABLE = "TENSORSAN_HUNT"
 _FOLDER_VARIABLE = "TENSORSAN_PYTEST"
