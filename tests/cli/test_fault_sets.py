@@ -117,22 +117,28 @@ def test_three_faults_get_three_ids_and_excuse_no_fourth(planted):
     assert planted.gate([*faults, "major_version_leaks"], *baseline, "--fail-fast").status == 1
 
 
+def try_set(planted, number):
+    """How many ids each fault has, and what went wrong."""
+    faults = SETS[number]
+    done, counts = planted.count_ids(faults)
+    baseline = planted.accept(done)
+    added = random.Random(len(SETS) + number).choice([f for f in FAULTS if f not in faults])
+    problems = {
+        "hidden": [fault for fault, count in counts.items() if count == 0],
+        "red with seed": planted.red_seeds(faults, baseline, [100 + number]),
+        "excused": planted.excused(faults, baseline, [added]),
+    }
+    print(number, faults, counts, problems, flush=True)
+    return counts.values(), [(faults, what, which) for what, which in problems.items() if which]
+
+
 @everything
 def test_random_sets(planted):
     ids, problems = [], []
-    for number, faults in enumerate(SETS):
-        done, counts = planted.count_ids(faults)
-        ids += counts.values()
-        baseline = planted.accept(done)
-        found = {
-            "hidden": [fault for fault, count in counts.items() if count == 0],
-            "red with seed": planted.red_seeds(faults, baseline, [100 + number]),
-            "excused": planted.excused(
-                faults, baseline, [random.Random(-1 - number).choice(FAULTS)]
-            ),
-        }
-        print(number, faults, counts, found, flush=True)
-        problems += [(faults, what, which) for what, which in found.items() if which]
+    for number in range(len(SETS)):
+        counts, more = try_set(planted, number)
+        ids += counts
+        problems += more
     print(f"{3 * len(SETS) - len(ids)} masked; {ids.count(1)} of the other {len(ids)} have one id")
     assert problems == []
     assert ids.count(1) >= 0.95 * len(ids)

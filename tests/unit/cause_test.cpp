@@ -121,5 +121,17 @@ TEST(Steering, AvoidsOnlyWhatAllCrashesShare) {
   EXPECT_TRUE(steering.avoided().at(1).details.contains("dtype=float64"));
 }
 
+TEST(Steering, ALeakIsAvoidedOnlyByTheTraitsThatItNeeds) {
+  Steering steering;
+  const auto add = [&](const std::string& traits) {
+    steering.add({failure("deleter-never-called [lib:import] [" + traits + "]", -1), {}});
+  };
+  add("legacy strided");
+  add("empty legacy");
+  EXPECT_EQ(steering.avoided().at(0).traits, std::set<std::string>{"legacy"});
+  add("empty");
+  EXPECT_TRUE(steering.avoided().empty());
+}
+
 }  // namespace
 }  // namespace tensorsan

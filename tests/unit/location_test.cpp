@@ -28,6 +28,7 @@ TEST(Locations, NamesDropWhatACompilerAdds) {
       {"pack_rows.constprop.0.isra.0", "pack_rows"},
       {"_ZN3lib4copyEPKfPfl.cold", "lib::copy"},
       {"_ZN3lib12_GLOBAL__N_14readIfEEPvPKc", "lib::read"},
+      {"_ZN3lib12_GLOBAL__N_14readIfTnDaXadL_Z4wrapEEEEPvPKc", "lib::read"},
       {"_ZNK3lib5Owner7releaseEv", "lib::Owner::release"},
       {"_ZZN3lib4walkEiENKUliE0_clEi", "lib::walk"},
       {"_ZZN3lib4walkEiENK3$_1clEi", "lib::walk"},

@@ -13,12 +13,30 @@ namespace {
 // Workers compare each step with all of them.
 constexpr size_t kMostAvoided = 200;
 
+bool is_avoidable(const Signature& signature, bool is_of_whole_program) {
+  // Whether a step is refused is not known in advance, so by that alone all would be skipped.
+  if (signature.traits == std::set<std::string>{"refused"}) {
+    return std::ranges::any_of(signature.details,
+                               [](const auto& detail) { return detail.starts_with("dtype="); });
+  }
+  // Steps that always leak have still been checked, so skipping them would only hide other bugs.
+  // Workers answer such a drift by measuring no more.
+  return !is_of_whole_program || !signature.traits.empty() || signature.is_drift();
+}
+
 }  // namespace
 
 Crash::Crash(const Failure& failure, const Program& program)
     : symptom(text("{} {} {}", failure.signature.check, int(failure.access),
                    fault_location(failure).function)),
       signature(failure.signature) {
+  // A failure at the program's end, such as a leak, has the traits of all its steps. Which of them
+  // it needs is learnt in the same way as a step's details.
+  if (failure.step < 0) {
+    is_of_whole_program = true;
+    signature.details = std::exchange(signature.traits, {});
+    symptom += " " + join(signature.sites, " ");
+  }
   // A hang costs seconds, which is too much to pay several times for its details.
   if (size_t(failure.step) >= program.steps.size() || failure.kind == Kind::deadlock) return;
   const Step& step = program.steps[failure.step];
@@ -44,7 +62,11 @@ void Steering::add(Crash crash) {
 std::vector<Signature> Steering::avoided() const {
   std::vector<Signature> signatures;
   for (const Crash& crash : crashes_) {
-    signatures.emplace_back(crash.signature).details = shared_details_.at(crash.symptom);
+    Signature signature = crash.signature;
+    (crash.is_of_whole_program ? signature.traits : signature.details) =
+        shared_details_.at(crash.symptom);
+    if (is_avoidable(signature, crash.is_of_whole_program))
+      signatures.push_back(std::move(signature));
   }
   return signatures;
 }

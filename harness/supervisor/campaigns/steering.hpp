@@ -16,6 +16,7 @@ struct Crash {
 
   std::string symptom;  // The check, the access and the function.
   Signature signature;  // With the details of the step that failed.
+  bool is_of_whole_program = false;
 };
 
 // Which steps workers skip, so that one crash does not take all of a search's time.

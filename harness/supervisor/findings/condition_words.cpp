@@ -20,9 +20,9 @@ constexpr int64_t kLargeProduct = 512;
 // A consumer gets a legacy capsule from each of these producers.
 constexpr std::pair<std::string_view, const char*> kImplied[] = {{"legacy-only", "legacy"},
                                                                  {"old-signature", "legacy"}};
-// A probe reports no traits, but these send the library something unusual.
+// A probe reports no traits, but these send something unusual, or begin with what another does.
 constexpr std::pair<int, const char*> kSentByProbe[] = {
-    {6, "legacy"}, {30, "refused"}, {47, "refused"}};
+    {6, "legacy"}, {12, "probe=80"}, {30, "refused"}, {47, "refused"}};
 
 int64_t least_size(std::string_view condition) {
   if (!condition.starts_with(kSizePrefix)) return -1;

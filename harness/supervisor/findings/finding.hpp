@@ -47,10 +47,9 @@ struct Finding {
   double triage_seconds = 0;
   Cause cause = {};  // It has no symptom if it was read from a report that did not store it.
   const KnownBug* resembles =
-      nullptr;                // It shows like this bug, which is listed for other versions.
-  Program minimal = {};       // For a replay, whose `program` is the one that was given.
-  std::string first_id = {};  // For a hunt: its id in a baseline of format 1.
-  Listing listing = {};       // If it has no lines, reports show the steps.
+      nullptr;           // It shows like this bug, which is listed for other versions.
+  Program minimal = {};  // For a replay, whose `program` is the one that was given.
+  Listing listing = {};  // If it has no lines, reports show the steps.
 
   // It needs an invalid descriptor. A consumer could have refused that, but need not.
   bool is_robustness() const;

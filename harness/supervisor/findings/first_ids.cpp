@@ -70,8 +70,8 @@ bool fits_first_id(const Signature& signature, const std::string& id) {
 }
 
 bool had_first_id(const Finding& finding, const std::string& id, const Program& stored) {
-  if (finding.hunted) return finding.first_id == id;
-  return fits_first_id(finding.failure.signature, id) &&
+  // Hunts had ids of another kind, which their campaign looks up.
+  return !finding.hunted && fits_first_id(finding.failure.signature, id) &&
          all_hold(unusual_in(stored), observed_cause(finding.failure, finding.program).conditions);
 }
 

@@ -118,6 +118,22 @@ Function look_up(const std::string& module, uint64_t offset) {
   return {plain_function_name(found), size};
 }
 
+// For a symbol from a compiler that is newer than the demangler. Its scopes and its name come
+// first, each with its length before it.
+std::string leading_names(std::string_view symbol) {
+  std::string_view rest = symbol.substr(std::min(symbol.find_first_not_of("_ZNKL"), symbol.size()));
+  std::string names;
+  for (;;) {
+    const size_t digits = rest.find_first_not_of("0123456789");
+    const auto length = parse_number<size_t>(rest.substr(0, digits));
+    if (digits == rest.npos || !length || *length > rest.size() - digits) break;
+    const std::string_view name = rest.substr(digits, *length);
+    if (!name.starts_with("_GLOBAL__N")) names.append(names.empty() ? "" : "::").append(name);
+    rest.remove_prefix(digits + *length);
+  }
+  return names.empty() ? std::string(symbol) : names;
+}
+
 }  // namespace
 
 std::string plain_function_name(const std::string& symbol) {
@@ -126,7 +142,7 @@ std::string plain_function_name(const std::string& symbol) {
       bare.starts_with("_Z") ? abi::__cxa_demangle(bare.c_str(), nullptr, nullptr, nullptr)
                              : nullptr,
       std::free);
-  if (!demangled) return printable(bare);
+  if (!demangled) return printable(bare.starts_with("_Z") ? leading_names(bare) : bare);
   std::string outside_brackets;
   int depth = 0;
   for (const char letter : std::string_view(demangled.get())) {

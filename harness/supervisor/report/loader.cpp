@@ -86,7 +86,6 @@ Finding finding_in(const Json& entry, const fs::path& folder) {
   finding.is_minimal = entry.value("minimal", false);
   finding.cause = cause_in(entry);
   finding.resembles = upstream_in(entry, "looks_like");
-  finding.first_id = entry.value("first_id", "");
   finding.accepted = entry.value("accepted", "");
   return finding;
 }

@@ -86,7 +86,6 @@ Json to_json(const Finding& finding) {
   for (const Place& place : failure.places) entry["places"].push_back(to_json(place));
   if (finding.known != nullptr) entry["upstream"] = to_json(*finding.known);
   if (!finding.listing.lines.empty()) entry["code"] = to_json(finding.listing);
-  if (!finding.first_id.empty()) entry["first_id"] = finding.first_id;
   if (finding.hunted) add_hunt(entry, *finding.hunted);
   return entry;
 }

@@ -52,6 +52,7 @@ bool Execution::avoids(const Blame& blame, const Step& step) const {
     });
   };
   return std::ranges::any_of(avoided_, [&](const Signature& crash) {
+    if (crash.is_drift() && crash.traits.empty()) return false;
     return all_in(crash.sites, blame.sites) && all_in(crash.traits, blame.traits) &&
            (crash.details.empty() || all_in(crash.details, details_of(program_, step)));
   });

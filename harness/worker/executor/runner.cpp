@@ -60,7 +60,11 @@ class Runner {
       after.resize(counters);
       take_readings(after);
     }
-    look_for_drift(before, after, with_history);
+    // If plain steps drift already, the meter would take long to find that again in each program.
+    const auto always_drifts = [](const Signature& met) {
+      return met.is_drift() && met.traits.empty();
+    };
+    if (std::ranges::none_of(avoided_, always_drifts)) look_for_drift(before, after, with_history);
   }
 
  private:
