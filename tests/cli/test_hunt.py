@@ -78,6 +78,7 @@ def test_a_known_bug_in_the_users_program_fails_the_hunt_with_advice(tmp_path):
     assert finding["upstream"]["name"] == "torch-resize-after-export"
     assert "to avoid it" in run.stdout
     assert "`self.view` in mean" in run.stdout
+    assert (finding["libraries"], "died with" in finding["title"]) == (["torch"], False)
     assert "epoch 4" in run.stdout  # What it had printed is not lost.
 
 

@@ -69,6 +69,12 @@ struct alignas(64) SizeClass {
   uint32_t top;
 
   uintptr_t cell(size_t index) const { return cells + index * cell_size; }
+  // Waiting for a cell that is not in the cache would take most of this heap's time.
+  void prefetch(uint32_t index) const {
+    __builtin_prefetch(&records[index]);
+    __builtin_prefetch(reinterpret_cast<const void*>(cell(index)));
+    __builtin_prefetch(reinterpret_cast<const void*>(cell(index + 1) - 1));
+  }
   void take_lock() {
     if (!lock.lock()) freed = reusable = 0;
   }
@@ -184,6 +190,7 @@ std::optional<size_t> take_cell(SizeClass& sizes) {
     if (reuses) {
       --sizes.reusable;
       sizes.top = sizes.records[top].next_freed;
+      sizes.prefetch(sizes.top);
     }
     sizes.lock.unlock();
     if (reuses) return top;
@@ -327,6 +334,7 @@ void release(void* block) {
   }
   const auto address = uintptr_t(block);
   const Cell cell(address);
+  __builtin_prefetch(reinterpret_cast<const void*>(cell.sizes.cell(cell.index + 1) - 1));
   if (cell.state() != State::live || cell.begin() != address)
     return guarded_heap::report_bad_free(cell.block(), address);
   if (const auto overwritten = furthest_overwritten(cell))
@@ -355,6 +363,7 @@ void release(void* block) {
     sizes.top = oldest;
     --sizes.freed;
     ++sizes.reusable;
+    sizes.prefetch(sizes.oldest);
   }
   sizes.lock.unlock();
 }

@@ -94,8 +94,7 @@ std::string what_died(const Failure& failure) {
                         : "a temporary, or the earlier value of `" + printable(name, 60) + "`";
   }
   // A line that uses the variable freed its memory in some other way, as `resize` does.
-  const bool is_used = freeing.find(name) != freeing.npos && assigned_by(freeing) != name &&
-                       made->function == freed->function;
+  const bool is_used = freeing.find(name) != freeing.npos && assigned_by(freeing) != name;
   if (name.empty() || is_used) return {};
   return variable(name) +
          (made->function == freed->function ? "" : " of " + printable(made->function, 60));
