@@ -9,9 +9,10 @@ std::span<const Operation> all_operations() {
   // Never destroyed: steps run from exit handlers still point into it.
   static const auto* const operations = [] {
     auto* all = new std::vector<Operation>;
-    for (const auto family : {tensor_operations, view_operations, sharing_operations,
-                              owner_operations, descriptor_operations, lifetime_operations,
-                              autograd_operations, product_operations, gpu_operations}) {
+    for (const auto family :
+         {tensor_operations, view_operations, sharing_operations, owner_operations,
+          descriptor_operations, lifetime_operations, autograd_operations, product_operations,
+          call_operations, gpu_operations}) {
       for (Operation& operation : family()) all->push_back(std::move(operation));
     }
     return all;

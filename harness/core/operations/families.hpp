@@ -20,6 +20,7 @@ std::vector<Operation> descriptor_operations();
 std::vector<Operation> lifetime_operations();
 std::vector<Operation> autograd_operations();
 std::vector<Operation> product_operations();
+std::vector<Operation> call_operations();
 std::vector<Operation> gpu_operations();
 
 template <ParameterChoice Enum>

@@ -1,0 +1,53 @@
+#include "core/calls/exemptions.hpp"
+
+#include <algorithm>
+
+#include "core/support/strings.hpp"
+
+namespace tensorsan::calls {
+namespace {
+
+using Words = std::initializer_list<std::string_view>;
+
+// Whether the function's own name has one of these between its underscores.
+bool is_named(const RecordedCall& call, Words words) {
+  const std::string name = "_" + call.function.substr(call.function.rfind('.') + 1) + "_";
+  return std::ranges::any_of(words, [&](std::string_view word) {
+    return name.find("_" + std::string(word) + "_") != std::string::npos;
+  });
+}
+
+bool passes(const RecordedCall& call, Words arguments) {
+  return std::ranges::any_of(arguments, [&](std::string_view argument) {
+    return call.source.find(argument) != std::string::npos;
+  });
+}
+
+}  // namespace
+
+bool depends_on_layout(const RecordedCall& call) {
+  return is_named(
+             call,
+             {"stride",   "strides",      "isfortran",     "is_contiguous",  "is_conj",
+              "is_neg",   "dim_order",    "shares_memory", "share_memory",   "is_set_to",
+              "data_ptr", "byte_bounds",  "storage",       "storage_offset", "view",
+              "byteswap", "newbyteorder", "getfield",      "setfield",       "frombuffer",
+              "nditer",   "nested_iters", "sizeof",        "memory_usage",   "nbytes",
+              "resize",   "resize_as",    "blas_type",     "blas_funcs",     "lapack_funcs"}) ||
+         // NumPy's names for "in the order that memory has".
+         passes(call, {"order='K'", "order='A'", "order='k'", "order='a'", "('K')", "('A')",
+                       ", 'K')", ", 'A')"});
+}
+
+bool returns_fresh_memory(const RecordedCall& call) {
+  return is_named(call, {"empty", "ndarray", "recarray", "chararray", "masked_all", "resize",
+                         "resize_as", "new", "Tensor"}) ||
+         (passes(call, {"where="}) && !passes(call, {"out=a", "out=(a"}));
+}
+
+bool trusts_its_caller(const RecordedCall& call) {
+  return is_named(call, {"as_strided", "from_address", "from_blob", "unsafe", "unchecked"}) ||
+         passes(call, {"unsafe=True"});
+}
+
+}  // namespace tensorsan::calls
