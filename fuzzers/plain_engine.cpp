@@ -32,7 +32,7 @@ void run_plain_engine(const FuzzHooks& hooks, std::span<const std::string> corpu
     std::ranges::copy(parent, buffer.begin());
     const size_t size = hooks.mutate(buffer.data(), parent.size(), buffer.size(), random.next());
     const std::string input(buffer.begin(), buffer.begin() + size);
-    if (shows_more(input))
+    if (shows_more(input) && !corpus.empty())
       write_atomically(text("{}/{:016x}", corpus[0], stable_hash(input)), input);
   }
 }

@@ -21,7 +21,8 @@ namespace {
 constexpr std::string_view kPlaceholder = "target";
 
 const FuzzTarget& find_target(std::string_view name) {
-  for (const FuzzTarget* target : {&kDescriptorsTarget, &kProgramsTarget, &kGemmTarget}) {
+  for (const FuzzTarget* target :
+       {&kDescriptorsTarget, &kProgramsTarget, &kGemmTarget, &kCallsTarget}) {
     if (target->name == name) return *target;
   }
   throw std::logic_error(text("no fuzz target {}", name));
@@ -40,6 +41,7 @@ class Session {
         is_supervised_(is_supervised) {
     for (const auto& runtime : state.runtimes) mix_.runtimes.push_back(runtime->info);
     for (const auto& backend : state.backends) mix_.runtimes.push_back(backend->info);
+    target_.start_job(job_);
     mix_.favoured = job_.favoured;
     for (const RuntimeInfo& runtime : mix_.runtimes) {
       if (job_.favoured.empty() && !runtime.library.empty() &&
@@ -141,6 +143,7 @@ class Session {
     const auto line = state_.supervisor.receive();
     if (!line) _exit(0);
     job_ = decode_job(*line);
+    target_.start_job(job_);
   }
 
   [[noreturn]] static void abort_with(const Failure& failure, const Program& program) {

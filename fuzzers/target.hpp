@@ -8,6 +8,7 @@
 namespace tensorsan {
 
 class WorkerState;
+struct Job;
 
 // A libFuzzer target. Its inputs are programs, as text, so any of them can be read and replayed.
 struct FuzzTarget {
@@ -21,10 +22,13 @@ struct FuzzTarget {
   void (*note_features)(const Program&);
   // Null for run_program.
   void (*run)(WorkerState&, const Program&, std::span<const Signature> avoided) = nullptr;
+  // For a target whose inputs depend on the job. The job lasts until the next call.
+  void (*start_job)(const Job&) = [](const Job&) {};
 };
 
 extern const FuzzTarget kDescriptorsTarget;
 extern const FuzzTarget kProgramsTarget;
 extern const FuzzTarget kGemmTarget;
+extern const FuzzTarget kCallsTarget;
 
 }  // namespace tensorsan

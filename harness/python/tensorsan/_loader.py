@@ -105,11 +105,20 @@ class Loader:
         self.adapters: list[Adapter] = []
         self.skipped: dict[str, str] = {}
         self._device: dict[str, str] = {}
+        self.replays_calls = request.get("calls") is not None
+        self._called: dict[str, str] = {}
 
     def load(self) -> list[tuple[Adapter | Julia | str, str | None]]:
         """Each adapter, C library's path or Julia, with the `with` line that named it."""
         loaded: list[tuple[Adapter | Julia | str, str | None]] = []
         named = self.request["libraries"]
+        if self.replays_calls:
+            from tensorsan.calls import replay
+
+            try:
+                self._called = replay.preload(self.request["calls"])
+            except (Exception, SystemExit) as error:
+                raise LoadError(f"cannot import what the calls need: {_cause(error)}") from None
         for name in self.request["built_in"]:
             try:
                 if name not in named:
@@ -134,7 +143,7 @@ class Loader:
         versions = {
             adapter.library: adapter.version for adapter in self.adapters if adapter.version
         }
-        return {**versions, **self._device, "python": platform.python_version()}
+        return {**versions, **self._device, **self._called, "python": platform.python_version()}
 
     def _julia(self) -> list[tuple[Julia, str | None]]:
         wanted = self.request["julia"]

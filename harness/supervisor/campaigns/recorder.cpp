@@ -49,6 +49,7 @@ Recorder::Recorder(const Destination& destination, const SearchSettings& setting
       baseline(destination.baseline.empty() ? Baseline() : load_baseline(destination.baseline)) {
   if (!folder.empty()) store_.emplace(folder);
   summary.seed = settings.seed.value_or(random_seed());
+  summary.is_strict = destination.is_strict;
   summary.python = settings.environment.python;
   summary.julia = settings.environment.julia;
   summary.baseline = baseline;

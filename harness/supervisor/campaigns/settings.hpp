@@ -41,6 +41,7 @@ struct SearchSettings {
 struct Destination {
   std::string folder = {};    // Empty if nothing is to be stored.
   std::string baseline = {};  // Empty for none.
+  bool is_strict = false;     // Failures that need invalid input fail the run too.
 };
 
 }  // namespace tensorsan

@@ -6,7 +6,7 @@
 namespace tensorsan {
 
 bool Targets::names_nothing() const {
-  return checked.empty() && scenarios.empty() && fuzzed.empty() && blas.empty();
+  return checked.empty() && scenarios.empty() && fuzzed.empty() && blas.empty() && calls.empty();
 }
 
 bool Targets::wants_scenarios() const {
@@ -29,6 +29,7 @@ std::vector<Campaign> campaigns_for(const Targets& targets, std::vector<Campaign
     }
   }
   if (!targets.blas.empty()) add(FuzzGemmPlan{.blas = targets.blas});
+  for (const FuzzCallsPlan& plan : targets.calls) add(plan);
   return campaigns;
 }
 

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "supervisor/campaigns/calls/campaign.hpp"
 #include "supervisor/campaigns/campaign.hpp"
 
 namespace tensorsan {
@@ -14,6 +15,7 @@ struct Targets {
   std::vector<std::string> libraries = {};  // To load for the scenarios.
   std::vector<std::string> fuzzed = {};     // "dlpack", "gemm" or a GEMM back end.
   std::string blas = {};
+  std::vector<FuzzCallsPlan> calls = {};
 
   bool names_nothing() const;
   bool wants_scenarios() const;

@@ -45,7 +45,27 @@ std::string folder_in(const Options& options) {
 }
 
 Destination destination_in(const Options& options) {
-  return {.folder = folder_in(options), .baseline = options.baseline};
+  return {.folder = folder_in(options), .baseline = options.baseline, .is_strict = options.strict};
+}
+
+std::vector<FuzzCallsPlan> call_plans_in(const Options& options,
+                                         const std::vector<std::string>& modules) {
+  if (modules.empty() &&
+      (!options.examples.empty() || !options.only.empty() || options.recording_seconds))
+    throw InputError("--from, --only and --record-time go with `fuzz calls`, or with --calls");
+  std::vector<FuzzCallsPlan> plans;
+  for (const std::string& module : modules) {
+    // With several modules, a glob belongs to the one that it starts with.
+    std::vector<std::string> only = options.only;
+    std::erase_if(only, [&](const std::string& glob) {
+      const auto claims_it = [&](const std::string& other) {
+        return glob.starts_with(other + ".");
+      };
+      return !claims_it(module) && std::ranges::any_of(modules, claims_it);
+    });
+    plans.push_back({{module, options.examples, only}, options.recording_seconds});
+  }
+  return plans;
 }
 
 Targets targets_in(const Options& options) {
@@ -53,7 +73,8 @@ Targets targets_in(const Options& options) {
           .scenarios = options.scenarios,
           .libraries = options.libraries,
           .fuzzed = options.fuzzed,
-          .blas = options.blas};
+          .blas = options.blas,
+          .calls = call_plans_in(options, options.called)};
 }
 
 ReplayPlan replay_plan_in(const Options& options) {
@@ -109,13 +130,17 @@ Status check_command(const Options& options) {
 
 Status fuzz_command(const Options& options) {
   const std::string& subject = options.operands[0];
+  const auto calls = call_plans_in(options, {options.operands.begin() + 1, options.operands.end()});
   if (subject == "gemm")
     return run_plan(FuzzGemmPlan{options.targets, options.blas, options.kernels}, options);
-  if (subject != "dlpack")
-    throw InputError(text("`fuzz` takes dlpack or gemm, not `{}`", printable(subject, 40)));
+  if (subject != "dlpack" && subject != "calls")
+    throw InputError(text("`fuzz` takes calls, dlpack or gemm, not `{}`", printable(subject, 40)));
   if (!options.blas.empty() || !options.kernels.empty() || options.compute_sanitizer)
     throw InputError("--blas, --kernels and --compute-sanitizer go with `fuzz gemm`");
-  return run_plan(FuzzDlpackPlan{options.targets}, options);
+  if (subject == "dlpack") return run_plan(FuzzDlpackPlan{options.targets}, options);
+  if (!options.targets.empty())
+    throw InputError("`fuzz calls` takes no --target; choose functions with --only");
+  return run_plan(calls[0], options);
 }
 
 Status hunt_command(const Options& options) {

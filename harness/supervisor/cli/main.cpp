@@ -23,15 +23,18 @@ struct Command {
 
 constexpr Command kCommands[] = {
     {"run", "[SCENARIO...]", "Stress the scenarios; with no name, all that work here.",
-     "python julia compute-sanitizer with seed time programs steps jobs sanitizer scheduler out "
+     "python julia compute-sanitizer with strict seed time programs steps jobs sanitizer scheduler "
+     "out "
      "baseline fail-fast call-timeout",
      run_command},
     {"check", "LIBRARY", "Test one module, adapter file or C library against the DLPack rules.",
-     "python julia scenario seed time programs steps jobs sanitizer scheduler out baseline "
+     "python julia scenario strict seed time programs steps jobs sanitizer scheduler out baseline "
      "fail-fast call-timeout",
      check_command},
-    {"fuzz", "dlpack|gemm", "Fuzz DLPack descriptors and programs, or matrix products.",
-     "python target blas kernels compute-sanitizer seed time programs jobs sanitizer out baseline "
+    {"fuzz", "calls MODULE|dlpack|gemm",
+     "Fuzz a module's own functions, DLPack, or matrix products.",
+     "python from only record-time strict target blas kernels compute-sanitizer seed time programs "
+     "jobs sanitizer out baseline "
      "fail-fast call-timeout",
      fuzz_command},
     {"hunt", "-- COMMAND...",
@@ -39,13 +42,15 @@ constexpr Command kCommands[] = {
      "python seed time programs jobs attempts sanitizer out baseline fail-fast quick once",
      hunt_command},
     {"gate", "", "Replay the project's reproducers, then search as its settings say.",
-     "python julia check with scenario fuzz blas reproducers seed time programs jobs sanitizer "
+     "python julia check with scenario fuzz blas calls from only record-time strict reproducers "
+     "seed time programs jobs sanitizer "
      "memory out baseline fail-fast call-timeout",
      gate_command},
     {"accept", "[DIR...]", "Add a run's new findings to the baseline.", "baseline reason id",
      accept_command},
     {"soak", "", "Search for hours with everything; the same command resumes.",
-     "python julia check with scenario fuzz blas seed time jobs sanitizer memory disk shard "
+     "python julia check with scenario fuzz blas calls from only record-time strict seed time jobs "
+     "sanitizer memory disk shard "
      "cluster out baseline fail-fast call-timeout",
      soak_command},
     {"report", "[DIR...]", "Merge results, and write them as HTML, JUnit, SARIF and Markdown.",
@@ -70,11 +75,12 @@ std::string usage() {
       "tensorsan finds memory bugs in tensors shared between runtimes.\n\n"
       "Usage: tensorsan COMMAND [OPTIONS]\n\n";
   for (const Command& command : kCommands) {
-    lines += text("  {:<20}{}\n", text("{} {}", command.name, command.operands), command.summary);
+    lines += text("  {:<31}{}\n", text("{} {}", command.name, command.operands), command.summary);
   }
   return lines +
          "\nExamples:\n"
          "  tensorsan run --time 30s\n"
+         "  tensorsan fuzz calls mylib --from tests/\n"
          "  tensorsan check mylib --python .venv/bin/python\n"
          "  tensorsan hunt -- python train.py --epochs 3\n"
          "  tensorsan fuzz gemm --blas libopenblas.so.0\n"
@@ -108,7 +114,10 @@ Status dispatch(std::span<char*> arguments) {
   }
   const bool takes_any_number =
       command->operands.starts_with('[') || (takes_command && !options.operands.empty());
-  if (!takes_any_number && options.operands.size() != (command->operands.empty() ? 0 : 1)) {
+  const bool names_module =
+      command->run == fuzz_command && !options.operands.empty() && options.operands[0] == "calls";
+  const size_t operands = command->operands.empty() ? 0 : names_module ? 2 : 1;
+  if (!takes_any_number && options.operands.size() != operands) {
     throw InputError("usage: " + synopsis);
   }
   try {

@@ -36,6 +36,10 @@ struct Options {
   std::vector<std::string> checked;
   std::vector<std::string> fuzzed;
   std::vector<std::string> reproducers;
+  std::vector<std::string> called;
+  std::vector<std::string> examples;
+  std::vector<std::string> only;
+  std::optional<double> recording_seconds;
   std::optional<uint64_t> memory;
   std::optional<uint64_t> disk;
   std::optional<double> call_timeout;
@@ -46,6 +50,7 @@ struct Options {
   std::set<std::string> typed;                             // Those from the command line.
   bool compute_sanitizer = false;
   bool fail_fast = false;
+  bool strict = false;
   bool quick = false;
   bool once = false;
   bool gdb = false;

@@ -16,8 +16,8 @@ constexpr int kSettingsFormat = 1;
 constexpr size_t kLargestSettings = size_t{1} << 20;
 constexpr std::string_view kSingle =
     "python julia blas sanitizer seed time programs jobs out baseline memory disk call-timeout "
-    "fail-fast";
-constexpr std::string_view kLists = "check with scenario fuzz reproducers";
+    "record-time fail-fast strict";
+constexpr std::string_view kLists = "check with scenario fuzz calls from only reproducers";
 constexpr std::array<std::string_view, 2> kCommandTables = {"gate", "soak"};
 
 // Null if the file has no such section.
@@ -45,7 +45,8 @@ void take(Options& options, const std::string& key, const Json& value) {
     throw InputError(text("unknown key `{}`; use {} {}", printable(key, 40), kSingle, kLists));
   }
   for (const Json& one : is_list&& value.is_array() ? value : Json::array({value})) {
-    const bool fits = key == "fail-fast" ? one.is_boolean() : one.is_string() || one.is_number();
+    const bool fits = key == "fail-fast" || key == "strict" ? one.is_boolean()
+                                                            : one.is_string() || one.is_number();
     if (!fits) throw InputError(text("`{}` cannot be {}", key, printable(one.dump(), 40)));
     if (one != false)
       set_option(options, key, one.is_string() ? one.get<std::string>() : one.dump());

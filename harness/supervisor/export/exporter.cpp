@@ -56,6 +56,7 @@ std::vector<Script> drafts_for(ForkServer& server, const Finding& finding,
     throw Unsupported{"it is too long; `tensorsan minimize` shortens it"};
   }
   if (uses_device(program)) throw Unsupported{"it needs a GPU"};
+  if (!program.recording.empty()) return call_scripts(finding);
   if (!program.backends().empty()) return product_scripts(server, finding, python);
   return transcribed_scripts(server, finding);
 }

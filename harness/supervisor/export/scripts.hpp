@@ -6,6 +6,9 @@
 
 namespace tensorsan::exporting {
 
+// For a program of calls, shortest first.
+std::vector<Script> call_scripts(const Finding& finding);
+
 // For a `multiply` step, shortest first. Throws Unsupported.
 std::vector<Script> product_scripts(ForkServer& server, const Finding& finding,
                                     const std::string& python);

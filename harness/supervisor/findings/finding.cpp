@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/program/descriptor.hpp"
+#include "supervisor/findings/call_cause.hpp"
 #include "supervisor/findings/first_ids.hpp"
 
 namespace tensorsan {
@@ -26,12 +27,16 @@ bool is_same_bug(const Finding& earlier, const Finding& later) {
   if (earlier.id == later.id) return true;
   // A listed bug explains what its entry says, and no more.
   if (earlier.known != nullptr || later.known != nullptr) return false;
+  if (!earlier.functions.empty() || !later.functions.empty()) {
+    return !later.functions.empty() &&
+           calls::is_explained_by(earlier, later.cause, later.functions[0]);
+  }
   if (earlier.cause.symptom.empty()) return had_first_id(later, earlier.id, earlier.program);
   return explains(earlier.cause, later.cause);
 }
 
 bool Finding::is_robustness() const {
-  return std::ranges::any_of(failure.signature.traits, [](const std::string& trait) {
+  return !is_strict && std::ranges::any_of(failure.signature.traits, [](const std::string& trait) {
     return trait.starts_with(kInvalidPrefix);
   });
 }

@@ -50,8 +50,11 @@ struct Finding {
       nullptr;           // It shows like this bug, which is listed for other versions.
   Program minimal = {};  // For a replay, whose `program` is the one that was given.
   Listing listing = {};  // If it has no lines, reports show the steps.
+  // For a failed call: its public function, and then the others in which the same bug showed.
+  std::vector<std::string> functions = {};
+  bool is_strict = false;  // It comes from a run with --strict, in which nothing is robustness.
 
-  // It needs an invalid descriptor. A consumer could have refused that, but need not.
+  // It needs an invalid descriptor or argument. A library could have refused that, but need not.
   bool is_robustness() const;
   bool is_new() const {
     return reproduced > 0 && known == nullptr && accepted.empty() && !is_robustness();

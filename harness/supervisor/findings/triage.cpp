@@ -4,6 +4,7 @@
 #include "core/program/printer.hpp"
 #include "core/support/clock.hpp"
 #include "core/support/strings.hpp"
+#include "supervisor/findings/call_triage.hpp"
 #include "supervisor/findings/conditions.hpp"
 #include "supervisor/findings/reach.hpp"
 #include "supervisor/findings/size_cost.hpp"
@@ -206,6 +207,7 @@ Finding diagnose(ForkServer& server, FailingProgram failing, int tries) {
 }
 
 Finding measure(ForkServer& server, const Program& program, int attempts) {
+  if (!program.recording.empty()) return calls::measure(server, program, attempts);
   Worker worker(server);
   worker.patience = kLongPatience;
   Finding finding = repeat(worker, program, attempts);
@@ -224,6 +226,7 @@ Finding measure(ForkServer& server, const Program& program, int attempts) {
 
 Finding triage(ForkServer& server, const Candidate& candidate, double seconds,
                const std::function<bool(const Finding&)>& is_duplicate) {
+  if (!candidate.program.recording.empty()) return calls::triage(server, candidate, seconds);
   const Stopwatch clock;
   Worker worker(server);
   worker.patience = kLongPatience;

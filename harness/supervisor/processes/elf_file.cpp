@@ -65,9 +65,9 @@ class ElfFile {
     }
   }
 
-  // The distance between the starts of the functions on either side of `address`, from the sorted
-  // table in .eh_frame_hdr. `strip` keeps that table, since exceptions need it.
-  uint64_t size_of_function_at(uint64_t address) const {
+  // The starts of the functions on either side of `address` are in the sorted table in
+  // .eh_frame_hdr. `strip` keeps that table, since exceptions need it.
+  Function nameless_function_at(uint64_t address) const {
     struct Header {
       uint32_t version_and_encodings;
       int32_t frames;
@@ -80,13 +80,14 @@ class ElfFile {
     constexpr uint32_t kUsualEncodings = 0x3b031b01;
     const auto segment =
         std::ranges::find(segments_, uint32_t{PT_GNU_EH_FRAME}, &Elf64_Phdr::p_type);
-    if (segment == segments_.end()) return 0;
+    if (segment == segments_.end()) return {};
     const auto header = array_at<Header>(segment->p_offset, 1);
-    if (header.empty() || header[0].version_and_encodings != kUsualEncodings) return 0;
+    if (header.empty() || header[0].version_and_encodings != kUsualEncodings) return {};
     const auto rows = array_at<Row>(segment->p_offset + sizeof(Header), header[0].count);
     const auto next =
         std::ranges::upper_bound(rows, int64_t(address - segment->p_vaddr), {}, &Row::start);
-    return next == rows.begin() || next == rows.end() ? 0 : next->start - next[-1].start;
+    if (next == rows.begin() || next == rows.end()) return {};
+    return {{}, uint64_t(next->start - next[-1].start), segment->p_vaddr + next[-1].start};
   }
 
  private:
@@ -106,16 +107,17 @@ Function look_up(const std::string& module, uint64_t offset) {
   const ElfFile file(module);
   const uint64_t address = file.base() + offset;
   const char* found = nullptr;
-  uint64_t size = 0;
+  Function function;
   file.for_each_function([&](const Elf64_Sym& symbol, const char* name) {
     // A linker orders aliases as it likes, so the choice among them must not depend on the order.
     if (address - symbol.st_value < symbol.st_size && (!found || std::strcmp(name, found) < 0)) {
       found = name;
-      size = symbol.st_size;
+      function = {{}, symbol.st_size, symbol.st_value};
     }
   });
-  if (found == nullptr) return {{}, file.size_of_function_at(address)};
-  return {plain_function_name(found), size};
+  if (found == nullptr) return file.nameless_function_at(address);
+  function.name = plain_function_name(found);
+  return function;
 }
 
 // For a symbol from a compiler that is newer than the demangler. Its scopes and its name come

@@ -9,8 +9,9 @@
 namespace tensorsan {
 
 struct Function {
-  std::string name;   // Empty if the library was stripped of it.
-  uint64_t size = 0;  // In bytes; 0 if unknown. The unwind tables give it for a stripped function.
+  std::string name;    // Empty if the library was stripped of it.
+  uint64_t size = 0;   // In bytes; 0 if unknown. The unwind tables give it for a stripped function.
+  uint64_t start = 0;  // Its address in the file; 0 if unknown.
 };
 
 // The function at `offset` from the module's base. Its name is as plain_function_name() gives it.

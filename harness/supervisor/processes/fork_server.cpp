@@ -52,7 +52,9 @@ void ForkServer::stop() {
 }
 
 void ForkServer::start(const StatusSink& show_status) {
-  const Launch launch = launch_for(setup);
+  Launch launch = launch_for(setup);
+  if (setup.calls)
+    launch.environment.push_back("TENSORSAN_SCRATCH=" + scratch_.emplace().path().string());
   auto [ours, theirs] = Channel::socket_pair();
   pid_ = spawn(launch, {.output = log.descriptor(), .socket = Descriptor(std::move(theirs)).get()});
   control_ = Channel(std::move(ours));

@@ -7,6 +7,7 @@
 #include "core/messages/channel.hpp"
 #include "core/messages/messages.hpp"
 #include "core/support/error.hpp"
+#include "core/support/temporary_folder.hpp"
 #include "supervisor/processes/hangs.hpp"
 #include "supervisor/processes/output_capture.hpp"
 #include "supervisor/processes/process.hpp"
@@ -51,6 +52,7 @@ class ForkServer {
   std::vector<pid_t> children_;
   std::vector<pid_t> ended_;
   Channel control_;
+  std::optional<TemporaryFolder> scratch_;  // For the files that replayed calls write.
 };
 
 }  // namespace tensorsan

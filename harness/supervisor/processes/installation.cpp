@@ -8,6 +8,7 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
+#include "core/calls/recording.hpp"
 #include "core/program/device_operations.hpp"
 #include "core/support/error.hpp"
 #include "core/support/format.hpp"
@@ -176,6 +177,10 @@ Setup setup_for(const Program& program, std::string python, Sanitizer sanitizer)
   setup.wants_julia = contains(used, "julia");
   for (const std::string& library : program.libraries)
     setup.libraries.push_back(library_spec(library));
+  if (!program.recording.empty()) {
+    const calls::Recording recording = calls::recording_of(program);
+    setup.calls = {recording.imports, {}, recording.paths};
+  }
   if (uses_device(program)) setup = for_gpu(setup, false);
   std::erase_if(setup.built_in, [&](const std::string& name) { return !contains(used, name); });
   return setup;
@@ -241,16 +246,20 @@ Launch launch_for(const Setup& setup) {
 
   std::vector<std::string> libraries = setup.libraries;
   std::erase_if(libraries, is_julia_bridge);
-  const nlohmann::json request = {{"built_in", setup.built_in},
-                                  {"libraries", libraries},
-                                  {"julia", julia},
-                                  {"prepares_vjp", setup.prepares_vjp},
-                                  {"backends", setup.backends},
-                                  {"blas", setup.blas},
-                                  {"kernels", setup.kernels},
-                                  {"uses_gpu", setup.uses_gpu},
-                                  {"compute_sanitizer", setup.compute_sanitizer},
-                                  {"compiler", TENSORSAN_COMPILER}};
+  nlohmann::json request = {{"built_in", setup.built_in},
+                            {"libraries", libraries},
+                            {"julia", julia},
+                            {"prepares_vjp", setup.prepares_vjp},
+                            {"backends", setup.backends},
+                            {"blas", setup.blas},
+                            {"kernels", setup.kernels},
+                            {"uses_gpu", setup.uses_gpu},
+                            {"compute_sanitizer", setup.compute_sanitizer},
+                            {"compiler", TENSORSAN_COMPILER}};
+  if (const auto& calls = setup.calls) {
+    request["calls"] = {
+        {"required", calls->required}, {"optional", calls->optional}, {"paths", calls->paths}};
+  }
   Launch launch = {{python, "-B", library_folder() / "python/worker_main.py", request.dump()}, {}};
   if (setup.compute_sanitizer) {
     const auto tool = compute_sanitizer_command();

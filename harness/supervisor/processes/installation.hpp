@@ -14,6 +14,13 @@ inline const std::vector<std::string> kBuiltInRuntimes = {
 
 inline constexpr double kUsualCallTimeout = 30;
 
+// The modules that a worker imports in order to replay recorded calls.
+struct CallImports {
+  std::vector<std::string> required;
+  std::vector<std::string> optional = {};  // Some recordings need them.
+  std::vector<std::string> paths = {};     // Folders to add to Python's path first.
+};
+
 // What a worker is asked to run with.
 struct Setup {
   std::string python;  // Empty for the interpreter that tensorsan was built with.
@@ -33,6 +40,7 @@ struct Setup {
   bool compute_sanitizer = false;
   uint64_t memory_cap = 0;  // For each worker, in bytes. With one, slow growth is noted too.
   double call_timeout = kUsualCallTimeout;  // In seconds. A call that takes longer hangs.
+  std::optional<CallImports> calls = {};
 };
 
 struct Launch {

@@ -87,6 +87,7 @@ Finding finding_in(const Json& entry, const fs::path& folder) {
   finding.cause = cause_in(entry);
   finding.resembles = upstream_in(entry, "looks_like");
   finding.accepted = entry.value("accepted", "");
+  finding.functions = entry.value("functions", std::vector<std::string>());
   return finding;
 }
 
@@ -138,6 +139,8 @@ Summary summary_in(const Json& report, const fs::path& folder) {
       parse_number<uint64_t>(stats.at("program_digest").get<std::string>(), 16).value_or(0);
   for (const Json& entry : report.at("findings"))
     summary.findings.push_back(finding_in(entry, folder));
+  // Only --strict lists one that needs invalid input among the findings.
+  for (Finding& finding : summary.findings) finding.is_strict = finding.is_robustness();
   for (const Json& entry : list_in(report, "robustness"))
     summary.findings.push_back(finding_in(entry, folder));
   for (const Json& entry : list_in(report, "unconfirmed"))
@@ -158,6 +161,9 @@ Summary summary_in(const Json& report, const fs::path& folder) {
   summary.python = report.value("python", "");
   summary.julia = report.value("julia", "");
   load_progress(report, summary);
+  const Json calls = report.value("calls", Json::object());
+  for (const auto& item : calls.items())
+    summary.calls[item.key()] = CallCoverage::from_json(item.value());
   load_verdict(report, summary);
   return summary;
 }
@@ -222,6 +228,7 @@ void merge(Summary& whole, const Summary& part) {
   whole.fuzz_runs.insert(whole.fuzz_runs.end(), part.fuzz_runs.begin(), part.fuzz_runs.end());
   whole.notes.insert(part.notes.begin(), part.notes.end());
   whole.add_tallies(part.tallies);
+  for (const auto& [module, coverage] : part.calls) whole.calls[module].add(coverage);
   whole.history = added(whole.history, part.history);
   whole.programs += part.programs;
   whole.steps += part.steps;

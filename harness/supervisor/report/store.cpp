@@ -86,6 +86,10 @@ Json to_json(const Finding& finding) {
   for (const Place& place : failure.places) entry["places"].push_back(to_json(place));
   if (finding.known != nullptr) entry["upstream"] = to_json(*finding.known);
   if (!finding.listing.lines.empty()) entry["code"] = to_json(finding.listing);
+  if (!finding.functions.empty()) {
+    entry["function"] = finding.functions[0];
+    entry["functions"] = finding.functions;
+  }
   if (finding.hunted) add_hunt(entry, *finding.hunted);
   return entry;
 }
@@ -172,6 +176,7 @@ Json to_json(const Summary& summary) {
   if (!summary.python.empty()) report["python"] = summary.python;
   if (!summary.julia.empty()) report["julia"] = summary.julia;
   add_progress(report, summary);
+  for (const auto& [module, coverage] : summary.calls) report["calls"][module] = coverage.to_json();
   for (const auto& [action, tally] : summary.tallies) {
     report["operations"][action] = {{"worked", tally.worked}, {"refused", tally.refused}};
   }

@@ -30,6 +30,7 @@ Verdict Summary::verdict() const {
 }
 
 void Summary::judge(Finding& finding, ForkServer* server) const {
+  finding.is_strict = finding.is_strict || is_strict;
   apply_baseline(baseline, finding, server);
 }
 

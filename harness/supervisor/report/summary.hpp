@@ -7,6 +7,7 @@
 
 #include "supervisor/findings/acceptance.hpp"
 #include "supervisor/findings/finding.hpp"
+#include "supervisor/report/call_coverage.hpp"
 #include "supervisor/report/verdict.hpp"
 
 namespace tensorsan {
@@ -70,6 +71,8 @@ struct Summary {
   std::optional<SoakState> soak;
   Baseline baseline;
   std::vector<Gap> gaps;
+  std::map<std::string, CallCoverage> calls;  // By module.
+  bool is_strict = false;                     // Failures that need invalid input fail the run too.
   bool is_replay = false;  // A replay fails on any finding, even a known or accepted one.
 
   // False if it has that gap already.

@@ -205,6 +205,10 @@ std::string finding_text(const Finding& finding) {
   lines += places_text(failure);
   if (!finding.cause.symptom.empty())
     lines += text("  cause: {}\n", printable(finding.cause.to_text()));
+  if (finding.functions.size() > 1) {
+    lines +=
+        text("  also in {}\n", printable(join(std::span(finding.functions).subspan(1), ", "), 600));
+  }
   if (finding.known != nullptr) lines += describe(*finding.known);
   if (const KnownBug* bug = finding.resembles) {
     lines += text("  it looks like {}, which is listed for {} from {} and before {}\n{}", bug->name,
@@ -252,7 +256,10 @@ void print_hunt_summary(const Summary& summary, const std::string& report_path) 
 void print_summary(const Summary& summary, const std::string& report_path) {
   print_notes(summary);
   if (const size_t count = count_of(summary, "ROBUSTNESS"); count > 0) {
-    print(text("note: {} failure(s) need an invalid descriptor, and do not fail the run", count));
+    print(
+        text("note: {} failure(s) need an invalid descriptor or argument, and fail the run only "
+             "with --strict",
+             count));
   }
   if (summary.workers_lost > 0) {
     print(text("note: {} worker(s) were killed from outside; their programs were run again",

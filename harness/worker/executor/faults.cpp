@@ -16,6 +16,7 @@
 #include "worker/executor/hooks/julia_calls.hpp"
 #include "worker/executor/steps/products.hpp"
 #include "worker/memory/allocation_cap.hpp"
+#include "worker/memory/guarded_heap.hpp"
 #include "worker/memory/guarded_memory.hpp"
 #include "worker/memory/heap.hpp"
 #include "worker/memory/sanitizer.hpp"
@@ -120,6 +121,11 @@ void on_fault(int signal, siginfo_t* info, void* context) {
   if (info->si_code != SI_KERNEL) fault_access = access_of(context);
   die_if_operand_fault(address, context);
   if (const auto place = find_guarded(address)) die_at_guard(*place, address);
+  const auto access =
+      fault_access == Access::write ? guarded_heap::Access::write : guarded_heap::Access::read;
+  if (const auto misuse = guarded_heap::explain_fault(address, access)) {
+    die_of(misuse->kind, misuse->check, misuse->title.data(), misuse->block.span.begin);
+  }
   if (julia::takes_fault(signal, info, context)) {
     fault_access = Access::unknown;
     return;

@@ -23,6 +23,7 @@
 #include "worker/executor/hooks/julia_calls.hpp"
 #include "worker/executor/runner.hpp"
 #include "worker/executor/steps/backends.hpp"
+#include "worker/executor/steps/calls.hpp"
 #include "worker/executor/steps/steps.hpp"
 #include "worker/memory/heap.hpp"
 #include "worker/memory/sanitizer.hpp"
@@ -68,6 +69,7 @@ void load_julia(const py::Ref& wanted, const py::Ref& with_line, Hello& hello) {
 // line that named it.
 void load_runtimes(const py::Ref& loader, Hello& hello) {
   require_step_handlers();
+  if (loader.attribute("replays_calls").is_true()) prepare_for_calls();
   load_backends(state, loader, hello);
   state.runtimes.push_back(make_native_runtime());
   std::vector<py::Ref> julia;
@@ -149,7 +151,12 @@ std::string render(const std::string& request, const py::Ref& loader) {
         if (!job.transcript.empty()) {
           transcript::start(job.transcript, program, loader.attribute("adapters"));
         }
-        run_program(state, program, {}, job.with_history);
+        if (program.recording.empty()) {
+          run_program(state, program, {}, job.with_history);
+        } else {
+          run_calls(state, program,
+                    job.with_history ? Thoroughness::explaining : Thoroughness::full);
+        }
       }
       const Collector* collector = state.collector();
       if (collector != nullptr && collector->needs_restart()) state.outcome.must_restart = true;

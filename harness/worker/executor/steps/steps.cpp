@@ -16,7 +16,7 @@ const Handlers& handlers() {
     Handlers found(all_operations().size());
     for (const auto family : {tensor_steps, write_steps, sharing_steps, forge_steps, owner_steps,
                               lifetime_steps, autograd_steps, device_steps, ending_steps,
-                              probe_steps, product_steps, collector_steps}) {
+                              probe_steps, product_steps, collector_steps, call_steps}) {
       for (const StepHandler& handler : family()) {
         for (size_t i = 0; i < found.size(); ++i) {
           if (all_operations()[i].id == handler.op) found[i] = handler.run;

@@ -24,6 +24,7 @@ std::span<const StepHandler> ending_steps();
 std::span<const StepHandler> probe_steps();
 std::span<const StepHandler> product_steps();
 std::span<const StepHandler> collector_steps();
+std::span<const StepHandler> call_steps();
 
 // Throws std::logic_error if an operation has no handler.
 void require_step_handlers();

@@ -1,0 +1,1 @@
+"""The parts of `fuzz calls` that have to be Python. harness/worker/calls calls them."""

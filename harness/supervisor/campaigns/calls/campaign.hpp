@@ -1,0 +1,16 @@
+#pragma once
+
+#include "supervisor/campaigns/calls/recordings.hpp"
+#include "supervisor/campaigns/campaign.hpp"
+
+namespace tensorsan {
+
+// Records the calls that examples make into one module, and then varies them.
+struct FuzzCallsPlan {
+  calls::Sources sources;
+  std::optional<double> recording_seconds = {};
+};
+
+Campaign campaign_for(FuzzCallsPlan plan);
+
+}  // namespace tensorsan

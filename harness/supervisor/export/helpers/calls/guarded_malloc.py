@@ -1,0 +1,96 @@
+import contextlib
+import ctypes
+import os
+import subprocess
+import sys
+import tempfile
+
+import numpy
+
+ALLOCATOR = r"""
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <stdint.h>
+#include <string.h>
+#include <sys/mman.h>
+
+void *__libc_malloc(size_t), *__libc_realloc(void*, size_t), *__libc_memalign(size_t, size_t);
+void __libc_free(void*);
+int guard_side, fill;  /* 0: off; 1: the guard page lies after each block; 2: before it. */
+enum { PAGE = 4096, SLOT = 1 << 24, SLOTS = 20000 };
+static char* arena;
+static size_t sizes[SLOTS], used;
+
+static int is_ours(void* block) {
+  return arena && (size_t)((char*)block - arena) < (size_t)SLOT * SLOTS;
+}
+
+static void* allocate(size_t size, size_t alignment) {
+  if (!guard_side || size > SLOT - 2 * PAGE || used + 2 >= SLOTS)
+    return __libc_memalign(alignment, size);
+  if (!arena)
+    arena = mmap(0, (size_t)SLOT * SLOTS, 0, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  size_t slot = __atomic_fetch_add(&used, 1, __ATOMIC_RELAXED);
+  size_t room = (size + PAGE - 1) / PAGE * PAGE;
+  char* pages = arena + slot * SLOT + PAGE;
+  mprotect(pages, room, PROT_READ | PROT_WRITE);
+  memset(pages, fill, room);
+  sizes[slot] = size;
+  return guard_side == 2 ? pages : pages + (room - size) / alignment * alignment;
+}
+
+/* A block that ends at a page is aligned for any type whose size divides its own. */
+void* malloc(size_t size) { return guard_side ? allocate(size, 1) : __libc_malloc(size); }
+
+void* calloc(size_t count, size_t size) {
+  void* block = __builtin_mul_overflow(count, size, &size) ? 0 : malloc(size);
+  return block ? memset(block, 0, size) : 0;
+}
+
+int posix_memalign(void** block, size_t alignment, size_t size) {
+  Dl_info caller;  /* PyTorch's tensors need only the alignment of their elements. */
+  int is_tensor = guard_side && dladdr(__builtin_return_address(0), &caller) &&
+                  strstr(caller.dli_fname, "libc10");
+  return (*block = allocate(size, is_tensor ? 1 : alignment)) ? 0 : 12;
+}
+
+void free(void* block) {
+  if (!is_ours(block)) return __libc_free(block);
+  /* This faults if it is freed already. */
+  if (sizes[((char*)block - arena) / SLOT]) *(volatile char*)block;
+  mprotect(arena + ((char*)block - arena) / SLOT * SLOT, SLOT, PROT_NONE);
+}
+
+void* realloc(void* block, size_t size) {
+  if (!is_ours(block)) return block ? __libc_realloc(block, size) : malloc(size);
+  size_t old = sizes[((char*)block - arena) / SLOT];
+  void* moved = malloc(size);
+  if (moved) memcpy(moved, block, old < size ? old : size), free(block);
+  return moved;
+}
+"""
+
+if not hasattr(ctypes.CDLL(None), "guard_side"):
+    with tempfile.TemporaryDirectory() as folder:
+        library = os.path.join(folder, "guarded_malloc.so")
+        compiler = os.environ.get("CC", "cc")
+        command = [compiler, "-shared", "-fPIC", "-x", "c", "-", "-o", library]
+        subprocess.run(command, input=ALLOCATOR.encode(), check=True)
+        os.set_inheritable(descriptor := os.open(library, os.O_RDONLY), True)
+    preload = {"LD_PRELOAD": f"/proc/{os.getpid()}/fd/{descriptor}"}
+    os.execve(sys.executable, sys.orig_argv, {**os.environ, **preload})
+
+
+@contextlib.contextmanager
+def guarded_malloc(guard="after", fill=0xFF):
+    """Each new block touches an inaccessible page, and holds `fill` until it is written."""
+    # NumPy keeps freed small blocks for itself, and must have none to give out.
+    cached = [numpy.empty(size, "u1") for size in range(1024) for _ in range(8)]
+    side = ctypes.c_int.in_dll(ctypes.CDLL(None), "guard_side")
+    ctypes.c_int.in_dll(ctypes.CDLL(None), "fill").value = fill
+    side.value = 1 if guard == "after" else 2
+    try:
+        yield
+    finally:
+        side.value = 0
+        del cached

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <map>
+
+#include "core/calls/comparison.hpp"
+#include "worker/calls/recordings.hpp"
+#include "worker/memory/backtrace.hpp"
+
+namespace tensorsan::calls {
+
+// What the steps of one run of a program share: how they are to run, and what they gave.
+struct CallRun {
+  const LoadedRecording& recording;
+  // Whether what the callee allocates is guarded and filled. That costs microseconds a block.
+  bool guards_heap = true;
+  bool reads_outputs = true;
+  uint64_t nudge_seed =
+      0;  // If not 0, floating-point inputs move by a few units in the last place.
+  int watched_call = kNoHandle;  // The call, by its result, whose readers of inputs are wanted.
+
+  Outcomes outcomes = {};
+  std::vector<Backtrace> readers = {};
+  // The recording's pickled objects. Each thread has copies of its own.
+  std::map<Thread, std::vector<py::Ref>> objects = {};
+  int last_change = -1;  // The last step that may have written to a result.
+};
+
+}  // namespace tensorsan::calls
