@@ -1,7 +1,7 @@
 """Planted faults switched on together: each gets one id, and accepting some hides no other.
 
 A fault can also be masked, which no rule of identity can help: another fault ends its reproducer
-in the same way whether it is switched on or not.
+in the same way whether it is switched on or not, or cancels it so that the reproducer passes.
 """
 
 import os
@@ -26,6 +26,8 @@ TOO_SLOW = {
 }
 FAULTS = [fault for fault in planted_faults() if fault not in TOO_SLOW]
 SETS = [random.Random(number).sample(FAULTS, 3) for number in range(30)]
+# Each of these shows under several checks or conditions.
+MANY_SYMPTOMS = ["byte_offset_ignored", "refusal_leaks", "null_strides_dereferenced"]
 PROGRAMS, LONG_SEARCH = 400, 1500
 
 
@@ -55,8 +57,8 @@ class Planted:
     def is_masked(self, fault, others):
         done = self.alone(fault)
         reproducer = done.reproducer(done.findings[0])
-        without = self.failure_of(reproducer, others)
-        return without is not None and without == self.failure_of(reproducer, [*others, fault])
+        together = self.failure_of(reproducer, [*others, fault])
+        return together is None or together == self.failure_of(reproducer, others)
 
     def owners(self, done, finding, faults):
         """The faults that give this finding when they are alone."""
@@ -107,8 +109,7 @@ def planted(tmp_path_factory):
 
 
 def test_three_faults_get_three_ids_and_excuse_no_fourth(planted):
-    # Each of these shows under several checks or conditions.
-    faults = ["byte_offset_ignored", "refusal_leaks", "null_strides_dereferenced"]
+    faults = MANY_SYMPTOMS
     done = planted.gate(faults, programs=200)
     symptoms = sorted(finding["cause"]["symptom"] for finding in done.findings)
     assert symptoms == ["deleter-never-called", "null-dereference", "wrong-values"]
@@ -146,7 +147,7 @@ def test_random_sets(planted):
 
 @everything
 def test_accepted_set_with_20_seeds_and_with_every_other_fault(planted):
-    faults = SETS[0]
+    faults = MANY_SYMPTOMS
     baseline = planted.accept(planted.count_ids(faults)[0])
     assert planted.red_seeds(faults, baseline, range(2, 22)) == []
     assert planted.excused(faults, baseline, FAULTS) == []
