@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <csignal>
 #include <unordered_set>
+#include <utility>
 
 #include "core/calls/changes.hpp"
 #include "core/calls/exemptions.hpp"

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "core/calls/input_layout.hpp"
 #include "core/calls/python_code.hpp"

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <numeric>
+#include <utility>
 
 #include "core/calls/steps.hpp"
 #include "core/values/tensor_view.hpp"

@@ -1,6 +1,7 @@
 #include "core/calls/python_code.hpp"
 
 #include <algorithm>
+#include <cctype>
 #include <cmath>
 #include <cstring>
 #include <map>

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "core/calls/changes.hpp"
 #include "core/calls/steps.hpp"

@@ -194,11 +194,18 @@ class CallScript {
 std::vector<Script> call_scripts(const Finding& finding) {
   const Recording recording = recording_of(finding.program);
   std::vector<Script> scripts;
-  // Without the allocator, fresh memory holds whatever it happens to.
-  if (finding.failure.signature.check != kUninitialisedCheck)
+  // Without the allocator, fresh memory holds whatever it happens to, and an overrun of the
+  // callee's own block shows only by luck.
+  const Failure& failure = finding.failure;
+  const bool overruns_own_block = failure.kind == Kind::out_of_bounds &&
+                                  std::ranges::any_of(failure.places, [&](const Place& place) {
+                                    return place.role == Role::made &&
+                                           size_t(place.step) < finding.program.steps.size() &&
+                                           is_call(finding.program.steps[place.step]);
+                                  });
+  if (failure.signature.check != kUninitialisedCheck && !overruns_own_block)
     scripts.push_back(CallScript(finding, recording, false).script);
-  if (!finding.failure.signature.is_drift())
-    scripts.push_back(CallScript(finding, recording, true).script);
+  if (!failure.signature.is_drift()) scripts.push_back(CallScript(finding, recording, true).script);
   return scripts;
 }
 

@@ -1,6 +1,8 @@
 #include "supervisor/findings/call_cause.hpp"
 
 #include <algorithm>
+#include <cctype>
+#include <functional>
 
 #include "core/calls/changes.hpp"
 #include "core/calls/frames.hpp"

@@ -149,7 +149,9 @@ Finding measure(ForkServer& server, const Program& program, int attempts) {
   describe(finding, recording, server.hello);
   for (Place& place : finding.failure.places) {
     place.stack.resize(innermost_native_call(place.stack).size());
-    std::erase_if(place.stack, is_in_interpreter);
+    std::erase_if(place.stack, [](const Frame& frame) {
+      return is_in_interpreter(frame) || frame.module.find("/libffi.") != std::string::npos;
+    });
   }
   symbolize(finding.failure);
   return finding;

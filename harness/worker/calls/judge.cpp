@@ -143,6 +143,13 @@ class Judge {
     std::erase_if(suspects, [&](const Difference& suspect) {
       return !program_.is_threaded() && output_of(suspect, varied).is_encoded;
     });
+    // The reference keeps the two arrays apart, so later calls get other values there.
+    for (const Change& change : changes_in(program_, recording_)) {
+      if (change.aspect != Aspect::aliasing) continue;
+      std::erase_if(suspects, [&](const Difference& suspect) {
+        return varied.at(suspect.handle).step > change.step;
+      });
+    }
     const auto excuse_what_differs_in = [&](const Outcomes& other) {
       for (const Difference& unsteady : differences(zeroed, other, epsilon_)) {
         std::erase_if(suspects, [&](const Difference& suspect) {

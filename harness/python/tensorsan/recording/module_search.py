@@ -82,6 +82,7 @@ def extend_path(request: Request) -> list[str]:
     if spec is None:
         raise RecordingError(
             f"there is no module named {package}: it is not installed for {sys.executable}, "
-            "and is not in this folder. If it is elsewhere, set PYTHONPATH"
+            "and is not in this folder. If it is elsewhere, set PYTHONPATH, or give --from a "
+            "script or tests that lie beside it"
         )
     return []

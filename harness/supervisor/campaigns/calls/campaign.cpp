@@ -3,6 +3,8 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <cctype>
+#include <functional>
 
 #include "core/program/parser.hpp"
 #include "core/support/error.hpp"

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <thread>
+#include <utility>
 
 #include "core/support/format.hpp"
 #include "core/support/random.hpp"

@@ -17,7 +17,7 @@ ALLOCATOR = r"""
 void *__libc_malloc(size_t), *__libc_realloc(void*, size_t), *__libc_memalign(size_t, size_t);
 void __libc_free(void*);
 int guard_side, fill;  /* 0: off; 1: the guard page lies after each block; 2: before it. */
-enum { PAGE = 4096, SLOT = 1 << 24, SLOTS = 20000 };
+enum { PAGE = 4096, SLOT = 1 << 24, SLOTS = 20000, SLACK = 0x4b };
 static char* arena;
 static size_t sizes[SLOTS], used;
 
@@ -34,30 +34,41 @@ static void* allocate(size_t size, size_t alignment) {
   size_t room = (size + PAGE - 1) / PAGE * PAGE;
   char* pages = arena + slot * SLOT + PAGE;
   mprotect(pages, room, PROT_READ | PROT_WRITE);
-  memset(pages, fill, room);
+  memset(pages, SLACK, room);
   sizes[slot] = size;
-  return guard_side == 2 ? pages : pages + (room - size) / alignment * alignment;
+  size_t offset = guard_side == 2 ? 0 : (room - size) / alignment * alignment;
+  return memset(pages + offset, fill, size);
 }
 
-/* A block that ends at a page is aligned for any type whose size divides its own. */
-void* malloc(size_t size) { return guard_side ? allocate(size, 1) : __libc_malloc(size); }
+/* Arrays need only the alignment of their elements, which a block that ends at a page has. */
+static size_t alignment_for(void* caller, size_t usual) {
+  Dl_info origin;
+  if (!guard_side || !dladdr(caller, &origin)) return usual;
+  return strstr(origin.dli_fname, "libc10") || strstr(origin.dli_fname, "multiarray") ? 1 : usual;
+}
+
+void* malloc(size_t size) {
+  return allocate(size, alignment_for(__builtin_return_address(0), 16));
+}
 
 void* calloc(size_t count, size_t size) {
-  void* block = __builtin_mul_overflow(count, size, &size) ? 0 : malloc(size);
+  if (__builtin_mul_overflow(count, size, &size)) return 0;
+  void* block = allocate(size, alignment_for(__builtin_return_address(0), 16));
   return block ? memset(block, 0, size) : 0;
 }
 
 int posix_memalign(void** block, size_t alignment, size_t size) {
-  Dl_info caller;  /* PyTorch's tensors need only the alignment of their elements. */
-  int is_tensor = guard_side && dladdr(__builtin_return_address(0), &caller) &&
-                  strstr(caller.dli_fname, "libc10");
-  return (*block = allocate(size, is_tensor ? 1 : alignment)) ? 0 : 12;
+  return (*block = allocate(size, alignment_for(__builtin_return_address(0), alignment))) ? 0 : 12;
 }
 
 void free(void* block) {
   if (!is_ours(block)) return __libc_free(block);
   /* This faults if it is freed already. */
-  if (sizes[((char*)block - arena) / SLOT]) *(volatile char*)block;
+  size_t size = sizes[((char*)block - arena) / SLOT];
+  if (size) *(volatile char*)block;
+  /* Alignment may have left a few bytes before the guard page. */
+  for (unsigned char* after = (unsigned char*)block + size; (size_t)after % PAGE; ++after)
+    if (*after != SLACK) __builtin_trap();
   mprotect(arena + ((char*)block - arena) / SLOT * SLOT, SLOT, PROT_NONE);
 }
 
