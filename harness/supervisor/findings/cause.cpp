@@ -174,6 +174,7 @@ Cause observed_cause(const Failure& failure, const Program& program) {
     if (const auto type = result_type(program, step)) {
       cause.conditions.insert({dtype_condition(*type->dtype), rank_condition(type->shape),
                                shape_condition(type->shape), size_condition(type->shape)});
+      if (has_equal_sides(type->shape)) cause.conditions.emplace(kEqualSidesCondition);
     }
   }
   for (const Quirk& quirk : all_quirks()) {

@@ -37,6 +37,10 @@ std::string shape_condition(const Shape& shape) { return "shape=" + to_text(shap
 std::string size_condition(const Shape& shape) {
   return text("{}{}", kSizePrefix, element_count(shape));
 }
+bool has_equal_sides(const Shape& shape) {
+  return shape.size() > 1 && shape[0] > 1 &&
+         std::ranges::count(shape, shape[0]) == std::ssize(shape);
+}
 std::string exception_condition(std::string_view quirk) { return text("not-{}", quirk); }
 
 std::set<std::string> step_conditions(const Step& step) {

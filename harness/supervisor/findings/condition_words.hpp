@@ -13,6 +13,9 @@ std::string dtype_condition(const DType& dtype);  // "dtype=float64"
 std::string rank_condition(const Shape& shape);   // "rank=3"
 std::string shape_condition(const Shape& shape);  // "shape=5": larger tensors pass.
 std::string size_condition(const Shape& shape);   // "elements>=5"
+// Several sides of one length, whichever that is.
+inline constexpr std::string_view kEqualSidesCondition = "equal-sides";
+bool has_equal_sides(const Shape& shape);
 // "not-newer-major": the bug shows on refused imports, but not on this kind.
 std::string exception_condition(std::string_view quirk);
 

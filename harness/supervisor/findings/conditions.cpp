@@ -40,6 +40,11 @@ class Experiments {
     return count_declined(result) <= (had_refusal ? 1U : 0U);
   }
 
+  bool fails_alike(const Program& changed) const {
+    const Result result = run_(changed);
+    return result.failure && is_same_failure(*result.failure, minimal_.failure);
+  }
+
   void add_dtype(Words& conditions, size_t index) const {
     Program changed = minimal_.program;
     Step& step = changed.steps[index];
@@ -68,6 +73,11 @@ class Experiments {
     step.shape = Shape(shape.size(), 1);
     if (count == 1 || !is_cured_by(changed)) return;
     const bool is_lower_bound = count > 1 && fails_when_larger(minimal_, index, run_);
+    step.shape = Shape(shape.size(), shape[0] + 1);
+    if (!is_lower_bound && has_equal_sides(shape) && fails_alike(changed)) {
+      conditions.emplace(kEqualSidesCondition);
+      return;
+    }
     conditions.insert(is_lower_bound ? size_condition(shape) : shape_condition(shape));
   }
 
