@@ -17,6 +17,11 @@ bool is_named(const RecordedCall& call, Words words) {
   });
 }
 
+// Elsewhere these words mean other things, as when an image is resized.
+bool is_named_in_array_library(const RecordedCall& call, Words words) {
+  return contains(Words{"numpy", "torch"}, package_of(call.function)) && is_named(call, words);
+}
+
 bool passes(const RecordedCall& call, Words arguments) {
   return std::ranges::any_of(arguments, [&](std::string_view argument) {
     return call.source.find(argument) != std::string::npos;
@@ -26,22 +31,22 @@ bool passes(const RecordedCall& call, Words arguments) {
 }  // namespace
 
 bool depends_on_layout(const RecordedCall& call) {
-  return is_named(
-             call,
-             {"stride",   "strides",      "isfortran",     "is_contiguous",  "is_conj",
-              "is_neg",   "dim_order",    "shares_memory", "share_memory",   "is_set_to",
-              "data_ptr", "byte_bounds",  "storage",       "storage_offset", "view",
-              "byteswap", "newbyteorder", "getfield",      "setfield",       "frombuffer",
-              "nditer",   "nested_iters", "sizeof",        "memory_usage",   "nbytes",
-              "resize",   "resize_as",    "blas_type",     "blas_funcs",     "lapack_funcs"}) ||
+  return is_named(call,
+                  {"stride",       "strides",     "isfortran",     "is_contiguous",  "is_conj",
+                   "is_neg",       "dim_order",   "shares_memory", "share_memory",   "is_set_to",
+                   "data_ptr",     "byte_bounds", "storage",       "storage_offset", "byteswap",
+                   "newbyteorder", "getfield",    "setfield",      "frombuffer",     "nditer",
+                   "nested_iters", "sizeof",      "memory_usage",  "nbytes",         "blas_type",
+                   "blas_funcs",   "lapack_funcs"}) ||
+         is_named_in_array_library(call, {"view", "resize"}) ||
          // NumPy's names for "in the order that memory has".
          passes(call, {"order='K'", "order='A'", "order='k'", "order='a'", "('K')", "('A')",
                        ", 'K')", ", 'A')"});
 }
 
 bool returns_fresh_memory(const RecordedCall& call) {
-  return is_named(call, {"empty", "ndarray", "recarray", "chararray", "masked_all", "resize",
-                         "resize_as", "new", "Tensor"}) ||
+  return is_named(call, {"empty", "ndarray", "recarray", "chararray", "masked_all"}) ||
+         is_named_in_array_library(call, {"resize", "new", "Tensor"}) ||
          (passes(call, {"where="}) && !passes(call, {"out=a", "out=(a"}));
 }
 

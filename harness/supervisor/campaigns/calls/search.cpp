@@ -143,9 +143,8 @@ void CallSearch::vary(Function& function, Worker& worker) {
     left = plan_.programs ? 0 : left - clock.seconds();
     add_result(function, *job, result, clock.seconds());
     if (!result.failure) continue;
-    const Program program = worker.fuzzed_program();
     const Stopwatch in_triage;
-    triage(function, result, program.is_threaded() ? worker.with_switches(program) : program);
+    triage(function, result, worker.fuzzed_program());
     triage_seconds_ += in_triage.seconds();
   }
   const std::scoped_lock locked(mutex_);
@@ -208,10 +207,12 @@ void CallSearch::triage(Function& function, const Result& result, Program progra
   const std::string failed = failing_function(failure, program, recording);
   const double found_after = earlier_seconds_ + clock_.seconds();
   std::unique_lock locked(mutex_);
-  // Whatever comes of it, the worker must not meet it again and again.
+  // The worker must not meet it again and again, unless it is a race that has yet to be pinned
+  // down.
+  bool is_settled = true;
   const std::shared_ptr<void> at_end(nullptr, [&](void*) {
     if (!locked) locked.lock();
-    avoid(function.avoided, result, program, changes, needed);
+    if (is_settled) avoid(function.avoided, result, program, changes, needed);
   });
   if (is_cost_of_variation(failure, program, recording)) return;
   // It fails in the place and way of an earlier finding, and has every change that that one needs.
@@ -228,6 +229,7 @@ void CallSearch::triage(Function& function, const Result& result, Program progra
   if (minimal && find_explanation(minimal->cause, minimal->functions[0]) != nullptr) return;
   // A result or a count that does not repeat was chance. A crash may be an earlier call's doing.
   const bool is_crash = result.died && failure.kind != Kind::deadlock;
+  is_settled = minimal || result.died || !program.is_threaded();
   if (!minimal && (!is_crash || is_interrupted())) return;
   locked.unlock();
   // Each attempt costs a fresh process, and a large library has hundreds of findings.

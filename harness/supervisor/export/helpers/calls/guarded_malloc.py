@@ -40,25 +40,19 @@ static void* allocate(size_t size, size_t alignment) {
   return memset(pages + offset, fill, size);
 }
 
-/* Arrays need only the alignment of their elements, which a block that ends at a page has. */
-static size_t alignment_for(void* caller, size_t usual) {
-  Dl_info origin;
-  if (!guard_side || !dladdr(caller, &origin)) return usual;
-  return strstr(origin.dli_fname, "libc10") || strstr(origin.dli_fname, "multiarray") ? 1 : usual;
-}
-
-void* malloc(size_t size) {
-  return allocate(size, alignment_for(__builtin_return_address(0), 16));
-}
+void* malloc(size_t size) { return allocate(size, 16); }
 
 void* calloc(size_t count, size_t size) {
-  if (__builtin_mul_overflow(count, size, &size)) return 0;
-  void* block = allocate(size, alignment_for(__builtin_return_address(0), 16));
+  void* block = __builtin_mul_overflow(count, size, &size) ? 0 : malloc(size);
   return block ? memset(block, 0, size) : 0;
 }
 
+/* Arrays need only the alignment of their elements, which a block that ends at a page has. */
 int posix_memalign(void** block, size_t alignment, size_t size) {
-  return (*block = allocate(size, alignment_for(__builtin_return_address(0), alignment))) ? 0 : 12;
+  Dl_info caller;
+  int is_tensor = guard_side && dladdr(__builtin_return_address(0), &caller) &&
+                  strstr(caller.dli_fname, "libc10");
+  return (*block = allocate(size, is_tensor ? 1 : alignment)) ? 0 : 12;
 }
 
 void free(void* block) {
@@ -79,6 +73,17 @@ void* realloc(void* block, size_t size) {
   if (moved) memcpy(moved, block, old < size ? old : size), free(block);
   return moved;
 }
+
+/* NumPy's own allocator keeps freed small blocks and gives them out again. This one does not. */
+static void* array_malloc(void* _, size_t size) { return allocate(size, guard_side ? 1 : 16); }
+static void* array_calloc(void* _, size_t count, size_t size) {
+  void* block = array_malloc(_, count * size);
+  return block ? memset(block, 0, count * size) : 0;
+}
+static void* array_realloc(void* _, void* block, size_t size) { return realloc(block, size); }
+static void array_free(void* _, void* block, size_t size) { free(block); }
+struct { char name[127], version; void* members[5]; } array_allocator = {
+    "guarded", 1, {0, array_malloc, array_calloc, array_realloc, array_free}};
 """
 
 if not hasattr(ctypes.CDLL(None), "guard_side"):
@@ -92,11 +97,22 @@ if not hasattr(ctypes.CDLL(None), "guard_side"):
     os.execve(sys.executable, sys.orig_argv, {**os.environ, **preload})
 
 
+def use_array_allocator():
+    """Calls PyDataMem_SetHandler, which is entry 304 of NumPy's C API."""
+    python, address, anything = ctypes.pythonapi, ctypes.c_void_p, ctypes.py_object
+    core = sys.modules.get("numpy._core._multiarray_umath") or numpy.core._multiarray_umath
+    open_capsule = ctypes.PYFUNCTYPE(ctypes.POINTER(address), anything, address)
+    api = open_capsule(("PyCapsule_GetPointer", python))(core._ARRAY_API, None)
+    new_capsule = ctypes.PYFUNCTYPE(anything, address, ctypes.c_char_p, address)
+    allocator = ctypes.CDLL(None).array_allocator
+    handler = new_capsule(("PyCapsule_New", python))(allocator, b"mem_handler", None)
+    ctypes.PYFUNCTYPE(anything, anything)(api[304])(handler)
+
+
 @contextlib.contextmanager
 def guarded_malloc(guard="after", fill=0xFF):
     """Each new block touches an inaccessible page, and holds `fill` until it is written."""
-    # NumPy keeps freed small blocks for itself, and must have none to give out.
-    cached = [numpy.empty(size, "u1") for size in range(1024) for _ in range(8)]
+    use_array_allocator()
     side = ctypes.c_int.in_dll(ctypes.CDLL(None), "guard_side")
     ctypes.c_int.in_dll(ctypes.CDLL(None), "fill").value = fill
     side.value = 1 if guard == "after" else 2
@@ -104,4 +120,3 @@ def guarded_malloc(guard="after", fill=0xFF):
         yield
     finally:
         side.value = 0
-        del cached
