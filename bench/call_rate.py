@@ -35,7 +35,7 @@ def varied_rate() -> float:
         subprocess.run(
             list(map(str, command + options)), env=variables, stdout=subprocess.DEVNULL, check=True
         )
-        programs = json.loads(Path(out, "report.json").read_text())["stats"]["programs"]
+        programs: int = json.loads(Path(out, "report.json").read_text())["stats"]["programs"]
         return programs / (seconds_of_children() - before)
 
 

@@ -6,8 +6,8 @@ target_sources(tensorsan_runtimes PRIVATE runtimes/julia/code_memory.cpp runtime
   runtimes/julia/runtime.cpp)
 target_link_libraries(tensorsan_runtimes PUBLIC Python::Module)
 # The one hot loop of our own. Overflow checks would keep it from being vectorised.
-set_source_files_properties(gemm/matrix_vector.cpp PROPERTIES COMPILE_OPTIONS
-  "-fopenmp-simd;-fno-sanitize=undefined")
+set_source_files_properties(gemm/matrix_vector.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON
+  COMPILE_OPTIONS "-fopenmp-simd;-fno-sanitize=undefined")
 
 file(GLOB_RECURSE worker_sources CONFIGURE_DEPENDS calls/*.cpp executor/*.cpp server/*.cpp)
 file(GLOB fuzz_targets CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/fuzzers/*.cpp")

@@ -19,6 +19,7 @@ FAULTS = {
     "double": lambda array: array.dtype == "float64" and read(),
     "double_write": lambda array: array.dtype == "float64" and write(),
     "cube": lambda array: array.ndim == 3 and read(),
+    "square": lambda array: array.ndim == 2 and array.shape[0] == array.shape[1] > 1 and read(),
     "remainder": lambda array: array.ndim == 1 and array.size % 4 == 3 and read(),
 }
 def from_dlpack(source, **options):
@@ -101,6 +102,11 @@ def test_one_crash_has_one_id_and_stays_accepted_with_other_seeds(project):
                 ["create native shape=0x3x2 dtype=int8"],
                 ["create native shape=2x2", "broadcast t0", "flip t1"],
             ],
+        ),
+        (
+            "square",
+            ["equal-sides", "rank=2"],
+            [["create native shape=3x3"], ["create native shape=5x5"]],
         ),
         ("remainder", ["elements>=3"], [["create native shape=7"], ["create native shape=43"]]),
     ],
