@@ -26,6 +26,7 @@ using namespace calls;
 
 // One program in this many runs although one like it has crashed, in case that hides another bug.
 constexpr uint64_t kUnsteeredEvery = 64;
+constexpr uint64_t kUnchangedEvery = 16;
 constexpr uint64_t kFullLeakCheckEvery = 48;
 constexpr size_t kMostRemembered = size_t{1} << 18;
 constexpr size_t kMostChanges = 8;
@@ -84,10 +85,11 @@ void mutate(Program& program, const Mix&, Random& random) {
     const bool is_fresh = recording == nullptr;
     if (is_fresh) recording = random.pick(search.recordings);
     program = is_fresh ? recorded_program(*recording) : parent;
-    // Each recording runs as it is first. Single changes follow, and more once those are used up.
+    // Mostly single changes, and more once those are used up. A large library leaves each function
+    // few programs, so only some of them may go to recordings as they are.
     const bool may_vary = std::ranges::none_of(recording->calls, trusts_its_caller);
-    const bool has_run = !is_fresh || tried.contains(stable_hash(to_text(program)));
-    for (int left = may_vary && has_run ? 1 + int(random.one_in(5)) + tries / 4 : 0; left > 0;
+    const bool is_unchanged = is_fresh && random.one_in(kUnchangedEvery);
+    for (int left = may_vary && !is_unchanged ? 1 + int(random.one_in(5)) + tries / 4 : 0; left > 0;
          --left) {
       vary(program, *recording, search.name, search.drew_costly ? Cost::any : Cost::cheap, random);
     }

@@ -19,8 +19,8 @@ constexpr double kTurns = 4;
 constexpr double kShortestTurn = 0.03;
 constexpr double kLongestTurn = 1;
 // libFuzzer's corpus lives in the worker. A new worker starts one for the functions that follow.
-constexpr double kWorkerSeconds = 3;
-constexpr uint64_t kFirstBatch = 12;
+constexpr double kWorkerSeconds = 6;
+constexpr uint64_t kFirstBatch = 2;
 constexpr uint64_t kLongestBatch = 512;
 constexpr double kMinimizeSeconds = 5;
 // A short search is extended by its time in triage, or a few findings would leave it none.
@@ -161,7 +161,8 @@ std::optional<Job> CallSearch::next_job(const Function& function, double seconds
                                : seconds_left * double(function.programs) / function.seconds;
   Job job;
   job.seed = plan_.seed;
-  job.count = std::min(uint64_t(std::clamp<double>(wanted, 4, kLongestBatch)), programs_left);
+  job.count =
+      std::min(uint64_t(std::clamp<double>(wanted, kFirstBatch, kLongestBatch)), programs_left);
   job.first = std::exchange(next_program_, next_program_ + job.count);
   programs_run_ += job.count;
   job.fuzz_target = "calls";
