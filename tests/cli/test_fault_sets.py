@@ -1,7 +1,7 @@
 """Planted faults switched on together: each gets one id, and accepting some hides no other.
 
-A fault can also be masked, which no rule of identity can help: another fault ends its reproducer
-in the same way whether it is switched on or not, or cancels it so that the reproducer passes.
+A fault can also be masked, which no rule of identity can help: with the others switched on, its own
+reproducer stops at one of them first, is cancelled by one, or fails alike without it.
 """
 
 import os
@@ -58,7 +58,7 @@ class Planted:
         done = self.alone(fault)
         reproducer = done.reproducer(done.findings[0])
         together = self.failure_of(reproducer, [*others, fault])
-        return together is None or together == self.failure_of(reproducer, others)
+        return together != self.own_id(fault) or together == self.failure_of(reproducer, others)
 
     def owners(self, done, finding, faults):
         """The faults that give this finding when they are alone."""
@@ -88,8 +88,14 @@ class Planted:
         assert tensorsan(folder, "accept", done.out, "--reason", "planted").status == 0
         return "--baseline", folder / "tensorsan-baseline.json"
 
-    def red_seeds(self, faults, baseline, seeds):
-        return [seed for seed in seeds if self.gate(faults, *baseline, seed=seed).status != 0]
+    def red_seeds(self, faults, accepted, baseline, seeds):
+        """A seed may rightly find a rare way to a masked fault, which was never accepted."""
+
+        def is_red(done):
+            new = (finding for finding in done.findings if not finding["known"])
+            return any(set(self.owners(done, finding, faults)) & set(accepted) for finding in new)
+
+        return [seed for seed in seeds if is_red(self.gate(faults, *baseline, seed=seed))]
 
     def excused(self, faults, baseline, added):
         """Those of `added` that leave the gate green although they are not masked."""
@@ -126,7 +132,7 @@ def try_set(planted, number):
     added = random.Random(len(SETS) + number).choice([f for f in FAULTS if f not in faults])
     problems = {
         "hidden": [fault for fault, count in counts.items() if count == 0],
-        "red with seed": planted.red_seeds(faults, baseline, [100 + number]),
+        "red with seed": planted.red_seeds(faults, counts, baseline, [100 + number]),
         "excused": planted.excused(faults, baseline, [added]),
     }
     print(number, faults, counts, problems, flush=True)
@@ -149,5 +155,5 @@ def test_random_sets(planted):
 def test_accepted_set_with_20_seeds_and_with_every_other_fault(planted):
     faults = MANY_SYMPTOMS
     baseline = planted.accept(planted.count_ids(faults)[0])
-    assert planted.red_seeds(faults, baseline, range(2, 22)) == []
+    assert planted.red_seeds(faults, faults, baseline, range(2, 22)) == []
     assert planted.excused(faults, baseline, FAULTS) == []

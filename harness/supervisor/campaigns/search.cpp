@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "core/messages/checks.hpp"
+#include "core/program/repair.hpp"
 #include "core/support/format.hpp"
 #include "supervisor/findings/conditions.hpp"
 #include "supervisor/findings/size_cost.hpp"
@@ -230,8 +231,14 @@ std::string Search::examine(const Candidate& candidate, std::unique_lock<std::mu
 // If the program still fails without the finding's trigger, that finding does not explain it all.
 void Search::look_behind(const Candidate& candidate, const Finding& finding,
                          std::unique_lock<std::mutex>& locked) {
-  const Program program = without_trigger(candidate.program, finding.program);
-  if (program.steps.empty() || program == candidate.program) return;
+  const Program met = repaired(candidate.program);
+  Program program = without_trigger(met, finding.program);
+  // A bug that needs nothing unusual can only be taken away with the step that it stopped at.
+  if (program == met && size_t(candidate.failure.step) < program.steps.size()) {
+    program.steps.erase(program.steps.begin() + candidate.failure.step);
+    program = repaired(std::move(program));
+  }
+  if (program.steps.empty() || program == met) return;
   is_triaging_ = true;
   locked.unlock();
   Result result = spare_.run(program);

@@ -195,12 +195,16 @@ ProbeResult outlives_array(Probe& probe) {
   const size_t outstanding = ledger::outstanding();
   DLManagedTensorVersioned* made = nullptr;
   uintptr_t address = 0;
+  // An import that has let go already is not the export's fault.
+  bool was_held = false;
   {
     const py::Ref array = import_view(probe, {});
+    was_held = ledger::outstanding() > outstanding;
     call_entry(probe, table_of(probe).managed_tensor_from_py_object_no_sync, array.get(), &made);
     address = uintptr_t(made->dl_tensor.data) + made->dl_tensor.byte_offset;
   }
-  if (address == probe.subject.view()->address && ledger::outstanding() == outstanding) {
+  if (was_held && address == probe.subject.view()->address &&
+      ledger::outstanding() == outstanding) {
     probe.fail("an export of the C exchange API does not keep its array's memory");
   }
   expect_subject(probe, ImportedTensor({made, true}).reader.view());
