@@ -137,20 +137,22 @@ def test_reproducer_is_followed_past_an_accepted_failure(project):
     assert [finding["cause"]["conditions"] for finding in new(done)] == [["dtype=float64"]]
 
 
-def test_another_symptom_of_an_accepted_bug_is_accepted_too(tmp_path):
+@pytest.mark.parametrize(("shape", "check"), [(0, "deleter-twice"), (4, "not-renamed")])
+def test_another_symptom_of_an_accepted_bug_is_accepted_too(tmp_path, shape, check):
     """A capsule that is not renamed is released twice, unless a step looks at it in between."""
     fault = "capsule_not_renamed"
     first = replay(tmp_path, sharing(tmp_path, "create native", library="planted"), fault)
     accept(tmp_path)
-    steps = ("t0 = create native shape=0", "t1 = export t0", "t2 = import t1 to=planted")
-    empty = write_program(tmp_path, "with planted", "sanitizer none", *steps)
-    arguments = ("--reproducers", empty, "--scenario", "native", "--programs", 1, *QUICK)
+    steps = (f"t0 = create native shape={shape}", "t1 = export t0", "t2 = import t1 to=planted")
+    other = write_program(tmp_path, "with planted", "sanitizer none", *steps)
+    arguments = ("--reproducers", other, "--scenario", "native", "--programs", 1, *QUICK)
     done = tensorsan(tmp_path, "gate", *arguments, fault=fault)
     assert done.status == 0, done.stdout
-    (finding,) = done.findings
-    assert first["signature"].startswith("deleter-twice ")
-    assert finding["signature"] == "not-renamed [planted:import.dlpack] [empty]"
-    assert finding["id"] == first["id"]
+    assert [finding["id"] for finding in done.findings] == [first["id"]]
+    second = replay(tmp_path, other, fault)
+    assert first["signature"] == "deleter-twice [planted:import.dlpack] []"
+    assert second["signature"] == f"{check} [planted:import.dlpack] []"
+    assert second["id"] == first["id"]
 
 
 def test_accept_takes_one_id(project):
