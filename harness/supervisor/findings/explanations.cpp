@@ -52,8 +52,8 @@ Explanations::Decision Explanations::decide(const Candidate& candidate,
   for (const Finding& finding : findings) {
     if (!nearly_matches(finding, observed)) continue;
     Record& record = records_[finding.id];
-    const bool is_sampled =
-        ++record.near_matches >= kMatchesTestedFirst && std::has_single_bit(record.near_matches);
+    const uint64_t count = ++record.near_matches;
+    const bool is_sampled = count >= kMatchesTestedFirst && std::has_single_bit(count);
     if (record.triages <= kTriagesOnSuspicion || is_sampled) {
       return {Action::triage, &finding};
     }
