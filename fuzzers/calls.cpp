@@ -108,7 +108,7 @@ class TimeLimit {
     std::signal(SIGPROF, [](int) {
       static uint64_t heartbeat = 0;
       if (std::exchange(heartbeat, watched_progress->heartbeat) == watched_progress->heartbeat) {
-        die_of(Kind::deadlock, kTooSlowCheck.data(), "a varied call took too long");
+        die_of(Kind::deadlock, kTooSlowCheck, "a varied call took too long");
       }
     });
     double seconds = kLeastSecondsAllowed;
@@ -145,7 +145,7 @@ void run(WorkerState& state, const Program& program, std::span<const Signature>)
   for (const auto& [handle, outcome] : outcomes) {
     const std::string& function =
         recording->calls[call_index_of(*maker_of(program, handle))].function;
-    Tally& tally = state.outcome.tallies[function + kTallySuffix.data()];
+    Tally& tally = state.outcome.tallies[function + std::string(kTallySuffix)];
     ++(outcome.raised ? tally.refused : tally.worked);
     // A change that the function accepts is worth building on.
     for (const Change& change : changes) {

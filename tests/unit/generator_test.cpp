@@ -3,6 +3,7 @@
 #include <set>
 
 #include "core/program/printer.hpp"
+#include "core/support/strings.hpp"
 #include "programs.hpp"
 
 namespace tensorsan {
@@ -33,7 +34,10 @@ TEST(Generator, EveryOperationButProbeIsGenerated) {
     }
   }
   for (const Operation& operation : all_operations()) {
-    if (operation.id == Op::multiply) continue;  // It has a generator of its own.
+    // Products and recorded calls have generators of their own.
+    if (contains(std::array{Op::multiply, Op::input, Op::call, Op::examine, Op::enlarge},
+                 operation.id))
+      continue;
     EXPECT_EQ(seen.contains(operation.name), operation.id != Op::probe) << operation.name;
   }
 }

@@ -15,7 +15,7 @@ namespace {
 
 constexpr int64_t kFarLargerFactor = 32;
 constexpr std::string_view kFarLargerTrait = "far-larger";
-constexpr std::string_view kHugeIntegerTrait = "huge-integer";
+constexpr const char* kHugeIntegerTrait = "huge-integer";
 
 Aspect aspect_of(Layout layout) {
   switch (layout) {
@@ -168,7 +168,7 @@ class ChangeFinder {
       add(Aspect::integer,
           value < 0      ? "negative-integer"
           : value == 0   ? "zero-integer"
-          : value > 1024 ? kHugeIntegerTrait.data()
+          : value > 1024 ? kHugeIntegerTrait
                          : "other-integer",
           true);
     }

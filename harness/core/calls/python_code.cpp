@@ -72,7 +72,7 @@ std::string element_literal(const DType& dtype, const char* element, Audience au
                : std::to_string(is_exact ? int64_t(value.real()) : int64_t(bits));
   }
   const bool is_single = epsilon_of(dtype) > 1e-10;
-  const std::string real = real_literal(value.real(), is_single, audience);
+  std::string real = real_literal(value.real(), is_single, audience);
   if (dtype.encoding != Encoding::complex) return real;
   return text("complex({}, {})", real, real_literal(value.imag(), is_single, audience));
 }
@@ -94,6 +94,7 @@ std::string flat_array(const InputValues& values, bool in_torch, Audience audien
   }
   const int64_t shown = audience == Audience::reader ? std::min(count, kMostShownElements) : count;
   std::vector<std::string> items;
+  items.reserve(shown + 1);
   for (int64_t i = 0; i < shown; ++i)
     items.push_back(element_literal(*values.dtype, &values.data[i * values.itemsize], audience));
   if (shown < count) items.emplace_back("...");

@@ -36,7 +36,8 @@ class ReferenceCache {
     for (const auto& [handle, outcome] : outcomes) {
       for (const Output& output : outcome.outputs) numbers += output.values.size();
     }
-    if ((numbers_ += numbers) > kMostCachedNumbers) {
+    numbers_ += numbers;
+    if (numbers_ > kMostCachedNumbers) {
       entries_.clear();
       numbers_ = numbers;
     }
@@ -116,7 +117,7 @@ class Judge {
       return path.find('.') != std::string::npos && !path.ends_with("()");
     });
     if (found.empty() || !repeats(filled, seen)) return std::nullopt;
-    return failure_at(found[0], seen, kUninitialisedCheck.data(),
+    return failure_at(found[0], seen, kUninitialisedCheck,
                       text("the result comes from memory that was never written: {}, when fresh "
                            "memory holds 0x{:02x} and not 0",
                            describe(found[0], seen, zeroed), kFills[fill]));

@@ -153,6 +153,7 @@ class Call {
 
   py::Ref call_function(const std::vector<py::Ref>& objects) {
     std::vector<py::Ref> arguments;
+    arguments.reserve(context_.operands.size() + recorded_.integers.size() + objects.size());
     for (const auto& operand : context_.operands)
       arguments.push_back(py::Ref::borrow(operand->held->python()));
     for (const int64_t integer : integers_of(step_, recorded_))
