@@ -60,7 +60,9 @@ void churn(uint64_t seed, int steps) {
     const size_t way = random() % 3;
     const size_t alignment = way == 2 ? size_t{16} << random() % 10 : 16;
     if (way == 0) {
-      live.bytes = static_cast<uint8_t*>(realloc(live.bytes, size));
+      void* moved = realloc(live.bytes, size);
+      ASSERT_NE(moved, nullptr);
+      live.bytes = static_cast<uint8_t*>(moved);
       ASSERT_TRUE(holds(live, std::min(size, live.size)));
     } else {
       free(live.bytes);

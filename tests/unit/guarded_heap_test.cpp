@@ -66,7 +66,7 @@ class GuardedScope : public GuardedHeap {
 };
 
 void place_random_blocks(int count) {
-  std::mt19937_64 random(1);
+  std::mt19937_64 random(count);
   for (int i = 0; i < count; ++i) {
     const size_t size = random() % (size_t{1} << random() % 24);
     const size_t alignment = size_t{1} << (random() % 2 == 0 ? 0 : random() % 13);

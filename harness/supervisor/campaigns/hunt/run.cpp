@@ -280,7 +280,10 @@ Run Runner::plain(const Recipe& recipe, const ShouldStop& should_stop) {
   run.was_stopped = !has_ended || is_interrupted();
   if (run.was_stopped) {
     end_descendants();
-  } else if ((run.failure = classify_fault(Ended::program, "", without_shell(run.status)))) {
+    return run;
+  }
+  run.failure = classify_fault(Ended::program, "", without_shell(run.status));
+  if (run.failure) {
     run.failure->signature.check = "crashes-alone";
     run.failure->title += " in a run without tensorsan. No watched run showed why";
   }

@@ -18,7 +18,7 @@ namespace {
 
 // Each hook is a class, so that it has a place for the function that it stands in front of.
 template <typename Hook, typename Function>
-struct StandsFor {
+struct StandsFor {  // NOLINT(bugprone-crtp-constructor-accessibility): never constructed.
   static inline Function* original = nullptr;
 };
 
