@@ -97,7 +97,7 @@ def test_program_of_format_1_still_runs(tmp_path):
     assert done.stdout.endswith("passed 1 times of 1\n"), done.stdout + done.stderr
 
 
-def test_report_keeps_every_field_and_id_of_format_1(tmp_path):
+def test_report_keeps_every_field_of_format_1_and_an_id_that_was_accepted(tmp_path):
     def assert_has_fields(new, old):
         if isinstance(old, dict):
             for key in old:
@@ -111,4 +111,10 @@ def test_report_keeps_every_field_and_id_of_format_1(tmp_path):
     arguments = ("check", "planted", "--seed", 1, "--programs", 16, "--fail-fast")
     report = tensorsan(tmp_path, *arguments, fault="import_deletes_early").report
     assert_has_fields(report, sample)
-    assert report["findings"][0]["id"] == sample["findings"][0]["id"]
+    baseline = json.loads((FORMATS / "baseline-1.json").read_text())
+    program = (tmp_path / "tensorsan-out" / report["findings"][0]["reproducer"]).read_text()
+    baseline["accepted"][0].update(id=sample["findings"][0]["id"], program=program)
+    (tmp_path / "tensorsan-baseline.json").write_text(json.dumps(baseline))
+    gate = tensorsan(tmp_path, "gate", "--check", *arguments[1:], fault="import_deletes_early")
+    assert gate.findings[0]["id"] == sample["findings"][0]["id"]
+    assert gate.findings[0]["known"]

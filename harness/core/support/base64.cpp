@@ -36,7 +36,10 @@ std::string decode_base64(std::string_view encoded) {
   for (const char letter : encoded) {
     if (kDigits[uint8_t(letter)] < 0) break;
     bits = bits << 6 | kDigits[uint8_t(letter)];
-    if ((held += 6) >= 8) bytes += char(bits >> (held -= 8));
+    held += 6;
+    if (held < 8) continue;
+    held -= 8;
+    bytes += char(bits >> held);
   }
   return bytes;
 }
