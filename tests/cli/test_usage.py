@@ -113,7 +113,7 @@ def test_report_keeps_every_field_of_format_1_and_an_id_that_was_accepted(tmp_pa
     assert_has_fields(report, sample)
     baseline = json.loads((FORMATS / "baseline-1.json").read_text())
     program = (tmp_path / "tensorsan-out" / report["findings"][0]["reproducer"]).read_text()
-    baseline["accepted"][0].update(id=sample["findings"][0]["id"], program=program)
+    baseline["accepted"][0].update(id=sample["findings"][0]["id"], program=program.splitlines())
     (tmp_path / "tensorsan-baseline.json").write_text(json.dumps(baseline))
     gate = tensorsan(tmp_path, "gate", "--check", *arguments[1:], fault="import_deletes_early")
     assert gate.findings[0]["id"] == sample["findings"][0]["id"]
