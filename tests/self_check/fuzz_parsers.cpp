@@ -81,7 +81,7 @@ void report(const std::string& input) {
   Summary merged = loaded;
   merge(merged, loaded);
   junit_of(merged);
-  markdown_of(merged);
+  markdown_of(merged, "out");
   html_of(merged);
   require(Json::accept(sarif_of(merged, "out")), "SARIF is JSON");
   Store(folder).save(loaded);
