@@ -44,7 +44,10 @@ def fuzz(folder, *options, fault="", programs=1500):
 
 
 def fuzz_one(folder, function, fault, *options):
-    return fuzz(folder, "--only", f"planted_calls.{function}", *options, fault=fault)
+    # Costly changes, such as threads, get a share of the time, so their number varies.
+    programs = 40_000 if "--fail-fast" in options else 1500
+    only = ["--only", f"planted_calls.{function}"]
+    return fuzz(folder, *only, *options, fault=fault, programs=programs)
 
 
 def test_every_planted_fault_is_tested():

@@ -93,7 +93,7 @@ def test_real_back_end_shows_nothing_new(tmp_path, backend):
         (("gemm", "--blas", BLAS, "--kernels", "Z80"), "unknown kernel family `Z80`"),
         (("dlpack", "--blas", BLAS), "go with `fuzz gemm`"),
         (("dlpack", "--target", "no_such_module"), "cannot load no_such_module"),
-        (("everything",), "takes dlpack or gemm"),
+        (("everything",), "takes calls, dlpack or gemm"),
     ],
 )
 def test_bad_input_is_refused_with_its_cause(tmp_path, arguments, cause):

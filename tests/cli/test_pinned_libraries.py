@@ -39,7 +39,8 @@ def test_finds_and_shrinks_dangling_view(run, name, tmp_path):
     assert finding["reproduced"] == finding["attempts"] == 10
     replay = tensorsan(tmp_path, "replay", run.reproducer(finding))
     assert replay.status == 1
-    for expected in (finding["id"], "made at step", "freed at step", "failed 10 times of 10"):
+    # The free has no step if it comes when the program's last handles are dropped.
+    for expected in (finding["id"], "made at step", "\n  freed", "failed 10 times of 10"):
         assert expected in replay.stdout
 
 

@@ -328,7 +328,7 @@ void call_from_two_threads(Subject& subject) {
     program.steps.push_back(std::move(step));
   }
   std::ranges::stable_partition(program.steps, is_input);
-  program.schedule = {random.one_in(2) ? Scheduler::free : Scheduler::random, random.next() >> 33,
+  program.schedule = {random.one_in(4) ? Scheduler::free : Scheduler::random, random.next() >> 33,
                       0};
 }
 

@@ -26,7 +26,11 @@ void* allocate_data(size_t size, bool is_zeroed, const void* site) {
   if (points::allocation_fails()) return nullptr;
   void* guarded = serve_data({size, guarded_heap::Origin::numpy_data, site, 0, is_zeroed});
   if (guarded != nullptr) return guarded;
-  return is_zeroed ? std::calloc(1, size) : std::malloc(size);
+  void* block = is_zeroed ? std::calloc(1, size) : std::malloc(size);
+  // This prevents a tail call, after which malloc's hook would take NumPy for its caller, and the
+  // array for an ordinary heap block.
+  asm volatile("" : : "r"(block));
+  return block;
 }
 
 }  // namespace
