@@ -81,7 +81,8 @@ class Judge {
     }
     finds_reader_ = finds_reader;
     if (auto failure = check_fresh_memory(zeroed)) return failure;
-    return may_compare() ? check_against(varied, zeroed, *unguarded) : std::nullopt;
+    return may_compare() && !recording_.is_random ? check_against(varied, zeroed, *unguarded)
+                                                  : std::nullopt;
   }
 
  private:
@@ -117,10 +118,24 @@ class Judge {
       return path.find('.') != std::string::npos && !path.ends_with("()");
     });
     if (found.empty() || !repeats(filled, seen)) return std::nullopt;
+    if (comes_from_blank_object(filled, zeroed)) {
+      recording_.is_random = true;
+      return std::nullopt;
+    }
     return failure_at(found[0], seen, kUninitialisedCheck,
                       text("the result comes from memory that was never written: {}, when fresh "
                            "memory holds 0x{:02x} and not 0",
                            describe(found[0], seen, zeroed), kFills[fill]));
+  }
+
+  // An object that is made from no array may be waiting for its contents, as a layer for its
+  // weights.
+  bool comes_from_blank_object(Program filled, const Outcomes& zeroed) const {
+    if (recording_.calls.size() == 1) return false;
+    for (Step& step : filled.steps) {
+      if (is_call(step) && step.operands.empty()) step.arguments[call::kFill] = kReferenceFill;
+    }
+    return differences(run(filled).outcomes, zeroed, epsilon_).empty();
   }
 
   bool may_compare() const {
