@@ -75,7 +75,7 @@ def test_a_report_of_a_mock_compute_sanitizer_becomes_the_finding(tmp_path, monk
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
     steps = ["t0 = allocate planted_gpu", "fill t0", "drain"]
     program = write_program(tmp_path, f"with {ADAPTER}", *steps)
-    minimize = ("minimize", program, "--compute-sanitizer", "--out", "tensorsan-out")
+    minimize = ("minimize", program, "--time", 1, "--compute-sanitizer", "--out", "tensorsan-out")
     done = tensorsan(tmp_path, *minimize, fault="kernel_overruns")
     assert done.status == 0, done.stdout + done.stderr
     assert done.findings[0]["title"].startswith("compute-sanitizer reported: Invalid __global__")
