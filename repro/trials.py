@@ -74,7 +74,8 @@ def run_until(
             while process.poll() is None and not is_enough(report()):
                 time.sleep(0.1)
             process.send_signal(signal.SIGINT)
-    return report() if process.returncode in (CLEAN, FOUND) else None
+    # A search that was stopped early, because it had found enough, calls itself incomplete.
+    return report() if process.returncode in (CLEAN, FOUND) or is_enough(report()) else None
 
 
 def _broken(out: Path) -> Verdict:
