@@ -58,7 +58,8 @@ class Bug:
         return self.folder.name
 
     def is_shown_by(self, finding: dict[str, Any]) -> bool:
-        return re.search(self.signature, finding["signature"]) is not None
+        is_listed = finding.get("upstream", {}).get("name") == self.name
+        return is_listed or re.search(self.signature, finding["signature"]) is not None
 
 
 def _read(path: Path) -> dict[str, Any]:
