@@ -120,7 +120,8 @@ class Call {
       outcome.raised = outcome.raised || effective_layout(input.step, array) == Layout::broadcast;
       // A function that returns its result may leave anything in an argument that it works in.
       outcome.spoils_later_calls = outcome.spoils_later_calls || !result.is_none();
-      if (result.is_none())
+      // A container, such as a sparse matrix, may replace its arrays instead of writing to them.
+      if (result.is_none() && !array.is_structural)
         read_outputs(py::Ref::borrow(input.python()), text("a{}", recorded_.arrays[i]),
                      outcome.outputs);
     }
