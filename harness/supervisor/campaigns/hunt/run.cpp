@@ -15,6 +15,7 @@
 #include "core/support/error.hpp"
 #include "core/support/format.hpp"
 #include "core/support/strings.hpp"
+#include "core/support/temporary_folder.hpp"
 #include "supervisor/campaigns/hunt/command.hpp"
 #include "supervisor/campaigns/hunt/hangs.hpp"
 #include "supervisor/processes/fault_classifier.hpp"
@@ -41,10 +42,7 @@ constexpr size_t kMostThreadsShown = 8;
 class Journal {
  public:
   Journal(const Plan& plan, const Runner::Excuses& excuses)
-      : excuses_(excuses), folder_(fs::temp_directory_path() / "tensorsan-XXXXXX") {
-    if (mkdtemp(folder_.data()) == nullptr) {
-      throw InputError(text("cannot create {}: {}", folder_, strerror(errno)));
-    }
+      : excuses_(excuses), folder_(temporary_.path()) {
     write_atomically(folder_ + kPlanFile, encode(plan));
     write_atomically(folder_ + kJournalFile, "");
     write_atomically(folder_ + kCountersFile, std::string(sizeof(Counters), '\0'));
@@ -53,11 +51,7 @@ class Journal {
     records_.open(folder_ + kJournalFile);
   }
   Journal(const Journal&) = delete;
-  ~Journal() {
-    munmap(counters_, sizeof(Counters));
-    std::error_code ignored;
-    fs::remove_all(folder_, ignored);
-  }
+  ~Journal() { munmap(counters_, sizeof(Counters)); }
 
   const std::string& folder() const { return folder_; }
   bool has_whole_failure() const {
@@ -128,6 +122,7 @@ class Journal {
   }
 
   const Runner::Excuses& excuses_;
+  TemporaryFolder temporary_;
   std::string folder_;
   Counters* counters_ = nullptr;
   std::ifstream records_;
