@@ -3,12 +3,13 @@
 import argparse
 import sys
 
-from costs import compare_costs, compare_scales
+from costs import compare_costs, compare_rates, compare_scales
 from finding_bugs import compare
 from measure import BUILD
 from targets import planted_targets, real_targets
+from tools import TOOLS
 
-PARTS = ("planted", "real", "costs", "scaling")
+PARTS = ("planted", "real", "costs", "rates", "scaling")
 
 
 def main() -> int:
@@ -16,7 +17,8 @@ def main() -> int:
     add = parser.add_argument
     add("--only", choices=PARTS, action="append", help="this part; may be repeated")
     add("--bug", action="append", default=[], metavar="NAME", help="this bug; may be repeated")
-    add("--seeds", type=int, default=5, help="for each median (default: 5)")
+    add("--tool", choices=TOOLS, action="append", help="this tool on the bugs; may be repeated")
+    add("--seeds", type=int, default=1, help="for each bug and tool (default: 1)")
     add("--planted-time", type=float, default=3, metavar="SECONDS", help="for each fault (3)")
     add("--time", type=float, default=20, metavar="SECONDS", help="for each real library (20)")
     add("--at-once", type=int, default=1, metavar="N", help="searches side by side (default: 1)")
@@ -33,11 +35,14 @@ def main() -> int:
     for name in set(options.bug) - {bug.name for target in targets for bug in target.bugs}:
         parser.error(f"no bug to compare on is called {name}")
     seconds = {False: options.planted_time, True: options.time}
-    is_sound = not targets or compare(targets, options.seeds, seconds, options.at_once)
+    tools = options.tool or list(TOOLS)
+    is_sound = not targets or compare(targets, tools, options.seeds, seconds, options.at_once)
     if "costs" in parts:
-        compare_costs(options.time)
+        compare_costs(options.time / 2)
+    if "rates" in parts:
+        compare_rates(options.time / 2)
     if "scaling" in parts:
-        compare_scales(options.time)
+        compare_scales(options.time / 2)
     return int(not is_sound)
 
 

@@ -1,122 +1,135 @@
-"""Which tool finds which bug, and how soon: the median over several seeds."""
+"""Which tool finds which bug, at what cost, and how many of its findings are real."""
 
+import functools
 import math
 import re
+import resource
 import statistics
 import sys
 from collections import defaultdict
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
 
-from targets import Target, Wanted
-from tools import Missing, Outcome, run_tool, tools_for
-
-TOOLS = ("tensorsan", "loop", "hypothesis", "atheris", "netlib")
+from tables import print_head, print_row
+from targets import PEER_SYMPTOMS, REAL, Target, Wanted
+from tools import TOOLS, Failure, Missing, prepare, run_tool, tools_for
 
 
 @dataclass
 class Score:
+    """Of one tool on one target, over all seeds."""
+
     medians: dict[str, float] = field(default_factory=dict)  # Infinite if most seeds miss it.
-    unexplained: set[str] = field(default_factory=set)
-    minimized_in: list[float] = field(default_factory=list)
+    finds: int = 0
+    cpu_seconds: float = 0
+    findings: int = 0
+    unexplained: list[str] = field(default_factory=list)  # Those that are not shown to be real.
 
 
-def _pattern(tool: str, bug: Wanted) -> str:
-    return bug.signature if tool == "tensorsan" else bug.symptom
+def _children_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
 
 
-def _time_to(pattern: str, outcome: Outcome, seconds: float) -> float:
-    times = (after for what, after in outcome.failures if re.search(pattern, what))
-    return min((after for after in times if after <= seconds), default=math.inf)
+def _symptom_of(failure: Failure) -> str:
+    return next(
+        (name for name, words in PEER_SYMPTOMS.items() if re.search(words, failure.what)), ""
+    )
 
 
 def score(tool: str, target: Target, seeds: int, seconds: float) -> Score:
-    times: dict[Wanted, list[float]] = {bug: [] for bug in target.bugs}
+    @functools.cache
+    def failures_when_fixed(name: str, seed: int) -> set[str]:
+        return {each.what for each in run_tool(tool, target.fixed[name], seed, seconds).failures}
+
+    def is_credited(failure: Failure, bug: Wanted, seed: int) -> bool:
+        if tool == "tensorsan" or target.group != REAL:
+            return failure.known == bug.name or bool(re.search(bug.signature, failure.what))
+        if name := _symptom_of(failure):
+            return name == bug.name
+        return bug.name in target.fixed and failure.what not in failures_when_fixed(bug.name, seed)
+
+    prepare(tool, target)
+    times: dict[str, list[float]] = defaultdict(list)
     result = Score()
-    for seed in range(1, 2 if tool == "netlib" else seeds + 1):
-        outcome = run_tool(tool, target, seed, seconds)
-        result.minimized_in += outcome.minimized_in
-        for bug, each in times.items():
-            each.append(_time_to(_pattern(tool, bug), outcome, seconds))
-        for what, _ in outcome.failures:
-            if not any(re.search(_pattern(tool, bug), what) for bug in times):
-                result.unexplained.add(what)
-        # More seeds cannot change a median that is a miss already.
-        if times and all(2 * each.count(math.inf) >= seeds for each in times.values()):
-            break
-    result.medians = {bug.name: statistics.median(each) for bug, each in times.items()}
-    print(tool, target.group, result.medians, *sorted(result.unexplained), file=sys.stderr)
+    for seed in range(1, seeds + 1):
+        started = _children_seconds()
+        failures = run_tool(tool, target, seed, seconds).failures
+        result.cpu_seconds += _children_seconds() - started
+        result.findings += len(failures)
+        unexplained = {each for each in failures if not each.known and not _symptom_of(each)}
+        for bug in target.bugs:
+            credited = [each for each in failures if is_credited(each, bug, seed)]
+            unexplained -= set(credited)
+            result.finds += bool(credited)
+            times[bug.name].append(min((each.after for each in credited), default=math.inf))
+        result.unexplained += [each.what for each in unexplained]
+    result.medians = {name: statistics.median(each) for name, each in times.items()}
+    print(tool, target.group, result.medians, *result.unexplained, file=sys.stderr, flush=True)
     return result
 
 
-def print_row(*cells: object) -> None:
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
+def _play(tool: str, target: Target, seeds: int, seconds: float) -> Score | Missing:
+    try:
+        return score(tool, target, seeds, seconds)
+    except Missing as reason:
+        return reason
 
 
-def print_head(*cells: str) -> None:
-    print()
-    print_row(*cells)
-    print("|" + "---|" * len(cells))
-
-
-def _summary(medians: list[float]) -> str:
-    found = [median for median in medians if median < math.inf]
-    if not found:
-        return "0" if medians else ""
-    return f"{len(found)} in {statistics.median(found):.2f} s"
-
-
-def _print_tables(times: dict[tuple[str, str], dict[str, float]]) -> None:
-    def cell(median: float | None) -> str:
-        return "" if median is None else "missed" if median == math.inf else f"{median:.2f} s"
-
-    print_head("Bug", *TOOLS)
-    for (group, name), row in times.items():
-        print_row(f"{group}: {name}", *(cell(row.get(tool)) for tool in TOOLS))
-    print_head("Found, and the median time", "Of", *TOOLS)
-    for group in (*dict.fromkeys(group for group, _ in times), "all"):
-        rows = [row for (its, _), row in times.items() if group in (its, "all")]
-        columns = ([row[tool] for row in rows if tool in row] for tool in TOOLS)
-        print_row(group, len(rows), *map(_summary, columns))
-    print()
-    for (_, name), row in times.items():
-        best = min(row, key=row.__getitem__)
-        if row[best] < math.inf and row[best] + 0.5 < row["tensorsan"]:
-            print(f"{best} wins on {name}: {cell(row[best])} against {cell(row['tensorsan'])}")
-
-
-def compare(targets: list[Target], seeds: int, seconds: dict[bool, float], at_once: int) -> bool:
-    """`seconds` is by whether the target is real. False if a tool failed a correct library."""
-
-    def play(tool: str, target: Target) -> Score | None:
-        try:
-            return score(tool, target, seeds, seconds[target.group == "real"])
-        except Missing as reason:
-            print(f"skipped {tool}: {reason}")
-            return None
-
-    matches = [(tool, target) for target in targets for tool in tools_for(target)]
-    with ThreadPoolExecutor(at_once) as pool:
-        scores = list(pool.map(lambda match: play(*match), matches))
-    times: dict[tuple[str, str], dict[str, float]] = defaultdict(dict)
-    triages, is_sound = [], True
-    for (tool, target), result in zip(matches, scores, strict=True):
-        if result is None:
-            continue
+def _print_bugs(scores: list[tuple[str, Target, Score]], tools: list[str]) -> None:
+    rows: dict[str, dict[str, str]] = defaultdict(dict)
+    for tool, target, result in scores:
         for name, median in result.medians.items():
-            times[target.group, name][tool] = median
-        if not target.bugs and result.unexplained:
+            rows[f"{target.group}: {name}"][tool] = (
+                "missed" if median == math.inf else f"{median:.2f} s"
+            )
+    print_head("Bug", *tools)
+    for name, row in rows.items():
+        print_row(name, *(row.get(tool, "") for tool in tools))
+
+
+def _print_totals(scores: list[tuple[str, Target, Score]], tools: list[str]) -> None:
+    print_head("Bugs", "Tool", "Found", "CPU minutes", "Bugs a CPU minute", "Findings shown real")
+    for group in dict.fromkeys(target.group for _, target, _ in scores):
+        for tool in tools:
+            own = [result for its, target, result in scores if (its, target.group) == (tool, group)]
+            medians = [median for result in own for median in result.medians.values()]
+            if not medians:
+                continue
+            found = sum(median < math.inf for median in medians)
+            minutes = sum(result.cpu_seconds for result in own) / 60
+            rate = sum(result.finds for result in own) / minutes
+            findings = sum(result.findings for result in own)
+            real = findings - sum(len(result.unexplained) for result in own)
+            cells = (f"{found} of {len(medians)}", f"{minutes:.1f}", f"{rate:.1f}")
+            print_row(group, tool, *cells, f"{real} of {findings}")
+
+
+def compare(
+    targets: list[Target], tools: list[str], seeds: int, seconds: dict[bool, float], at_once: int
+) -> bool:
+    """`seconds` is by whether the target is real. False if a tool failed a correct library."""
+    matches = [(tool, each) for each in targets for tool in tools_for(each) if tool in tools]
+    # In processes, since processor time is counted for all of a process's children together.
+    with ProcessPoolExecutor(at_once) as pool:
+        played = [
+            pool.submit(_play, tool, each, seeds, seconds[each.group == REAL])
+            for tool, each in matches
+        ]
+    scores, skips, is_sound = [], set(), True
+    for (tool, target), future in zip(matches, played, strict=True):
+        if isinstance(result := future.result(), Missing):
+            skips.add(f"skipped {tool}: {result}")
+            continue
+        scores.append((tool, target, result))
+        if result.unexplained and not target.bugs:
             print(f"FALSE ALARM: {tool} on the correct {target.group}: {result.unexplained}")
             is_sound = False
-        elif tool != "tensorsan" and result.unexplained:
+        elif result.unexplained:
             print(f"{tool} also met, beside {target.bugs[0].name}: {sorted(result.unexplained)}")
-        if tool == "tensorsan" and target.group == "real":
-            triages += result.minimized_in
-    _print_tables(times)
-    if triages:
-        print(
-            f"tensorsan confirmed, minimised and measured {len(triages)} real findings in a median"
-            f" of {statistics.median(triages):.2f} s; {sum(each > 5 for each in triages)} took over"
-            f" 5 s, and the slowest {max(triages):.1f} s"
-        )
+    for line in sorted(skips):
+        print(line)
+    used = [tool for tool in TOOLS if any(tool == its for its, _, _ in scores)]
+    _print_bugs(scores, used)
+    _print_totals(scores, used)
     return is_sound

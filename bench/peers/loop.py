@@ -1,4 +1,7 @@
-"""Peer: a hand-written loop of round trips, with a forced collection after each drop."""
+"""Peer: a hand-written loop of round trips, with a forced collection after each drop.
+
+It ends with a sweep over the matrix products.
+"""
 
 import itertools
 import random
@@ -31,3 +34,8 @@ def run(operations: list[Operation], begin: Callable[[str], bool], seed: int) ->
             pool.drop(0)
             pool.apply(named["collect"], NEWEST, 0)
         pool.finish()
+    products = [operation for operation in operations if operation.effect is Effect.PRODUCT]
+    sweep = list(itertools.product(products, range(ARGUMENTS)))
+    chance.shuffle(sweep)
+    for product, argument in sweep:
+        Pool(begin).apply(product, NEWEST, argument)

@@ -90,7 +90,7 @@ def attempt(
     peer.run(operations, begin, seed)
 
 
-def watch(child: int, progress: Progress, seconds: float) -> str:
+def watch(child: int, progress: Progress, seconds: float, hang_seconds: float) -> str:
     """Ends the child, and says how it failed; empty if it did not."""
     seen, changed = (progress.steps, progress.started), time.monotonic()
     while not (ended := os.waitpid(child, os.WNOHANG))[0]:
@@ -98,7 +98,7 @@ def watch(child: int, progress: Progress, seconds: float) -> str:
         now = time.monotonic()
         if (progress.steps, progress.started) != seen or progress.failed:
             seen, changed = (progress.steps, progress.started), now
-        hangs = now - changed > (HANG_SECONDS if progress.started else 20 * HANG_SECONDS)
+        hangs = now - changed > (hang_seconds if progress.started else 20 * hang_seconds)
         if hangs or (progress.started and now - progress.started > seconds):
             os.kill(child, signal.SIGKILL)
             os.waitpid(child, 0)
@@ -121,7 +121,9 @@ def search(peer: Any, operations: list[Any], options: argparse.Namespace) -> dic
             except BaseException as error:
                 sys.excepthook(type(error), error, error.__traceback__)
                 os._exit(1)
-        check = watch(child, progress, options.time - result["seconds"])
+        check = watch(
+            child, progress, options.time - result["seconds"], HANG_SECONDS * options.slowdown
+        )
         now, label = time.monotonic(), progress.label.decode()
         result.setdefault("first_step", progress.started)
         result["seconds"] += (progress.failed or now) - progress.started if progress.started else 0
@@ -141,6 +143,7 @@ def main() -> None:
     parser.add_argument("library")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--time", type=float, default=10)
+    parser.add_argument("--slowdown", type=float, default=1, help="of a checker around it")
     parser.add_argument("--first", action="store_true", help="stop at the first failure")
     parser.add_argument("--shrink", action="store_true", help="let the peer shrink it")
     options = parser.parse_args()

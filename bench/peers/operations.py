@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy
 
+from blas_operations import products_of
+
 DTYPES = ("float32", "float64", "int8", "int32", "int64", "uint8", "bool", "complex64")
 SHAPES = ((4,), (2, 3), (), (0,), (1,), (3, 0), (2, 3, 4), (40,), (1,) * 9 + (2,))
 COPIES = (None, False, True)
@@ -23,6 +25,7 @@ class Effect(Enum):
     SHARE = auto()  # The same values, on the same memory or on a copy.
     WRITE = auto()
     OWNER = auto()  # The operand may change, and nothing else.
+    PRODUCT = auto()  # It makes its own operands, and checks its own result.
     NONE = auto()
 
 
@@ -118,7 +121,7 @@ def _numpy() -> list[Operation]:
     return [
         Operation("create", "", "numpy", Effect.NEW, _create),
         Operation("collect", "", "", Effect.NONE, lambda _, __: gc.collect()),
-        Operation("matmul", "", "", Effect.NONE, _matmul),
+        Operation("matmul", "", "", Effect.PRODUCT, _matmul),
         Operation("export", "array", "", Effect.NONE, _export),
         *_views("numpy"),
         Operation("flip", "numpy", "numpy", Effect.VIEW, lambda array, _: array[::-1]),
@@ -153,7 +156,11 @@ def _torch(torch: Any) -> list[Operation]:
 
 
 def operations_for(library: str) -> list[Operation]:
-    """NumPy's, and those of the tested library."""
+    """NumPy's, and those of the tested library. A path names a BLAS, which has only its own."""
+    if "/" in library:
+        return [
+            Operation(name, "", "", Effect.PRODUCT, call) for name, call in products_of(library)
+        ]
     module = importlib.import_module({"jax": "jax.numpy"}.get(library, library))
     if library == "numpy":
         return _numpy()

@@ -1,9 +1,9 @@
 """The peers of ci/bench work: a comparison with a broken peer would flatter us."""
 
 import os
+import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -16,23 +16,34 @@ def bench(*arguments):
     return subprocess.run(command, env=variables, capture_output=True, text=True)
 
 
-def times_for(fault):
-    done = bench("--only=planted", "--planted-time=60", "--bug", fault)
+def finders_of(fault, *tools):
+    chosen = [f"--tool={tool}" for tool in tools]
+    done = bench("--only=planted", "--planted-time=60", "--bug", fault, *chosen)
     assert done.returncode == 0, done.stdout + done.stderr
-    if "skipped" in done.stdout:
+    if re.search("^skipped .*(not installed|could not install)", done.stdout, re.M):
         pytest.skip(done.stdout.strip().splitlines()[0])
-    (row,) = (line for line in done.stdout.splitlines() if f": {fault} |" in line)
-    return [cell.strip() for cell in row.split("|")[2:-1] if cell.strip()]
+    totals = re.findall(r"^\| planted \w+ \| ([\w-]+) \| ([01]) of 1 \|", done.stdout, re.M)
+    assert [tool for tool, _ in totals] == list(tools), done.stdout
+    return [tool for tool, found in totals if found == "1"]
 
 
-def test_every_python_peer_finds_a_plain_fault():
-    assert [time.endswith(" s") for time in times_for("strides_exported_in_bytes")] == [True] * 4
+@pytest.mark.parametrize(
+    ("fault", "tools"),
+    [
+        ("strides_exported_in_bytes", ("tensorsan", "loop", "hypothesis", "atheris")),
+        ("clears_padding", ("loop", "hypothesis", "asan-rebuild")),
+        ("clears_padding", ("netlib",)),
+        ("ignores_strides", ("hypothesis-numpy",)),
+        ("reads_before_start", ("asan-rebuild",)),
+        ("reads_before_start", ("valgrind",)),
+    ],
+)
+def test_a_peer_finds_a_plain_fault(fault, tools):
+    assert finders_of(fault, *tools) == list(tools)
 
 
-def test_the_netlib_testers_find_a_plain_fault():
-    if not any(Path("/usr/lib").glob("*/blas/xblat3s")):
-        pytest.skip("the Netlib testers are not installed: install libblas-test (Debian)")
-    assert [time.endswith(" s") for time in times_for("clears_padding")] == [True] * 2
+def test_a_checker_misses_what_the_script_does_not_reach():
+    assert finders_of("ignores_strides", "tensorsan", "asan-rebuild") == ["tensorsan"]
 
 
 def test_an_unknown_bug_is_refused():

@@ -6,7 +6,8 @@ function(planted_library target table)
   target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}/include")
   target_compile_definitions(${target} PRIVATE PLANTED_TABLE="${table}")
   # An optimiser may remove a fault, since most are undefined behaviour.
-  target_compile_options(${target} PRIVATE -g -O0)
+  # The Valgrind of ci/bench may be too old for clang's default debugging format.
+  target_compile_options(${target} PRIVATE -gdwarf-4 -O0)
 endfunction()
 
 Python_add_library(planted MODULE WITH_SOABI
