@@ -1,6 +1,8 @@
-"""Reads the bug.toml files, and installs the environments that they name."""
+"""Reads searches.toml and the bug.toml files, and installs the environments that they name."""
 
 import fcntl
+import fnmatch
+import json
 import re
 import shutil
 import subprocess
@@ -16,7 +18,9 @@ else:
 
 FORMAT = 1
 CATALOGUE = Path(__file__).resolve().parent
+KNOWN_LIST = CATALOGUE.parent / "harness/known-bugs.json"
 PINNED = "pinned"
+FROM_PIP = "pip:"
 
 
 class BadInput(Exception):
@@ -36,6 +40,7 @@ class Case:
     label: str = ""
     library: str = ""
     options: str = ""
+    cpu: str = ""  # A flag of /proc/cpuinfo that the bug needs.
 
     def __str__(self) -> str:
         return self.label or self.environment
@@ -49,7 +54,7 @@ class Bug:
     link: str
     model: bool
     search: str
-    signature: str
+    signature: str = ""
     report: str = ""
     ci: bool = False
 
@@ -59,7 +64,7 @@ class Bug:
 
     def is_shown_by(self, finding: dict[str, Any]) -> bool:
         is_listed = finding.get("upstream", {}).get("name") == self.name
-        return is_listed or re.search(self.signature, finding["signature"]) is not None
+        return is_listed or bool(self.signature and re.search(self.signature, finding["signature"]))
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -76,6 +81,11 @@ def packages_by_environment() -> dict[str, list[str]]:
     return dict(_read(CATALOGUE / "environments.toml")["environments"])
 
 
+def _require_environments(path: Path, cases: list[Case]) -> None:
+    for name in {case.environment for case in cases} - {PINNED, *packages_by_environment()}:
+        raise BadInput(f"{path}: environments.toml does not list {name}")
+
+
 def load_bug(folder: Path) -> Bug:
     path = folder / "bug.toml"
     table = _read(path)
@@ -90,15 +100,55 @@ def load_bug(folder: Path) -> Bug:
         raise BadInput(f"{path}: {error}") from error
     if not any(case.fails for case in cases):
         raise BadInput(f"{path}: it needs a [[fails]] table")
-    for name in {case.environment for case in cases} - {PINNED, *packages_by_environment()}:
-        raise BadInput(f"{path}: environments.toml does not list {name}")
+    _require_environments(path, cases)
     return bug
+
+
+def known_bugs() -> list[dict[str, Any]]:
+    return list(json.loads(KNOWN_LIST.read_text())["bugs"])
+
+
+def _bugs_in_table(path: Path, described: set[str]) -> list[Bug]:
+    """Each known bug that is not `described` goes to the search with the longest fitting glob."""
+    searches: dict[str, tuple[str, Case]] = {}
+    try:
+        for row in _read(path)["searches"]:
+            search, globs = row.pop("search"), row.pop("finds")
+            searches |= dict.fromkeys(globs, (search, Case(True, **row)))
+    except (TypeError, LookupError) as error:
+        raise BadInput(f"{path}: {error}") from error
+    bugs, unused = [], set(searches)
+    for known in known_bugs():
+        name = known["name"]
+        if name in described:
+            continue
+        glob = max((g for g in searches if fnmatch.fnmatchcase(name, g)), key=len, default=None)
+        if glob is None:
+            raise BadInput(f"{path}: no search is to find {name}")
+        unused.discard(glob)
+        search, case = searches[glob]
+        _require_environments(path, [case])
+        bugs.append(
+            Bug(path.with_name(name), (case,), known["title"], known["link"], False, search)
+        )
+    if unused:
+        raise BadInput(f"{path}: no known bug is left for {', '.join(sorted(unused))}")
+    return bugs
 
 
 def load_bugs(catalogue: Path = CATALOGUE) -> list[Bug]:
     """The reports first, in their order."""
     bugs = [load_bug(path.parent) for path in catalogue.glob("*/bug.toml")]
+    if (table := catalogue / "searches.toml").exists():
+        bugs += _bugs_in_table(table, {bug.name for bug in bugs})
     return sorted(bugs, key=lambda bug: (not bug.report, bug.report, bug.name))
+
+
+def prefix_for(case: Case, environments: Path) -> Path:
+    """Installs what the case needs. Raises Unavailable if this machine cannot try it."""
+    if case.cpu and case.cpu not in Path("/proc/cpuinfo").read_text().split():
+        raise Unavailable(f"it needs a processor with {case.cpu}")
+    return install(case.environment, environments)
 
 
 def install(name: str, folder: Path) -> Path:
@@ -121,12 +171,15 @@ def _install_once(name: str, folder: Path) -> Path:
         raise Unavailable("installing it needs micromamba, mamba or conda")
     print(f"installing {name} (once)", file=sys.stderr, flush=True)
     shutil.rmtree(prefix, ignore_errors=True)
-    command = [manager, "create", "--yes", "--prefix", str(prefix)]
-    command += ["--override-channels", "--channel", "conda-forge"]
-    command += packages_by_environment()[name]
+    packages = packages_by_environment()[name]
+    wheels = [each.removeprefix(FROM_PIP) for each in packages if each.startswith(FROM_PIP)]
+    create = [manager, "create", "--yes", "--prefix", str(prefix)]
+    create += ["--override-channels", "--channel", "conda-forge"]
+    create += [each for each in packages if not each.startswith(FROM_PIP)]
+    add_wheels = [str(prefix / "bin/python"), "-m", "pip", "install", *wheels]
     with unfinished.open("w") as log:
-        status = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
-    if status.returncode != 0:
-        raise Unavailable(f"it did not install; see {unfinished}")
+        for command in ([*create, "pip"], add_wheels) if wheels else (create,):
+            if subprocess.call(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log) != 0:
+                raise Unavailable(f"it did not install; see {unfinished}")
     unfinished.unlink()
     return prefix

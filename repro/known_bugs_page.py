@@ -1,13 +1,13 @@
 """Rewrites the table in docs/upstream-bugs.md from harness/known-bugs.json."""
 
-import json
 import re
 from pathlib import Path
 from typing import Any
 
+from catalogue import known_bugs
+
 ROOT = Path(__file__).resolve().parents[1]
 PAGE = ROOT / "docs/upstream-bugs.md"
-KNOWN_LIST = ROOT / "harness/known-bugs.json"
 START = "<!-- Written by repro/known_bugs_page.py from harness/known-bugs.json. -->\n"
 END = "<!-- End of the written part. -->\n"
 
@@ -42,7 +42,7 @@ def current_page() -> str:
     _, end, after = rest.partition(END)
     if not (start and end):
         raise SystemExit(f"{PAGE} must have these two lines around its table:\n{START}{END}")
-    return f"{before}{START}\n{table(json.loads(KNOWN_LIST.read_text())['bugs'])}\n{END}{after}"
+    return f"{before}{START}\n{table(known_bugs())}\n{END}{after}"
 
 
 if __name__ == "__main__":

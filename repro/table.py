@@ -8,8 +8,8 @@ import re
 import sys
 from pathlib import Path
 
-from catalogue import CATALOGUE, BadInput, Bug, Case, Unavailable, install, load_bugs
-from trials import Trial, Verdict, replay, search
+from catalogue import CATALOGUE, BadInput, Bug, Case, Unavailable, load_bugs, prefix_for
+from trials import Trial, Verdict, replay, search, store_program
 
 Cells = dict[tuple[Bug, Case], dict[str, Verdict]]
 COLUMNS = ("replay", "search")
@@ -21,9 +21,10 @@ def parse_arguments() -> argparse.Namespace:
     add("names", nargs="*", metavar="NAME", help="a folder's name or a report's letter")
     add("--ci", action="store_true", help="only the bugs marked `ci = true`")
     add("--only", choices=COLUMNS, help="leave the other column out")
+    add("--store", action="store_true", help="give a found bug its program.tsn, if it has none")
     add("--seed", default="1", help="of the searches (default: 1)")
     add("--jobs", help="workers of each search")
-    add("--time", type=float, default=120, metavar="SECONDS", help="to find a bug (default: 120)")
+    add("--time", type=float, default=300, metavar="SECONDS", help="to find a bug (default: 300)")
     add("--brief", type=float, default=15, metavar="SECONDS", help="where it is fixed (15)")
     add("--environments", type=Path, required=True, metavar="DIR", help="where versions go")
     add("--out", type=Path, required=True, metavar="DIR", help="where each run's results go")
@@ -50,9 +51,6 @@ def run_trials(trials: list[Trial], arguments: argparse.Namespace, cells: Cells)
         cells[trial.bug, trial.case][column] = verdict
         print(f"{column} {trial.bug.name}, {trial.case}: {verdict.text}", file=sys.stderr)
 
-    if arguments.only != "search":
-        for trial in trials:
-            record("replay", trial, replay(trial, folder("replay", trial)))
     if arguments.only != "replay":
         options = ["--seed", arguments.seed] + ["--jobs", arguments.jobs] * bool(arguments.jobs)
         for command in dict.fromkeys(trial.search_command for trial in trials):
@@ -61,6 +59,11 @@ def run_trials(trials: list[Trial], arguments: argparse.Namespace, cells: Cells)
             verdicts = search(alike, options, arguments.time, arguments.brief, out)
             for trial, verdict in zip(alike, verdicts, strict=True):
                 record("search", trial, verdict)
+                if arguments.store:
+                    store_program(trial, out)
+    if arguments.only != "search":
+        for trial in trials:
+            record("replay", trial, replay(trial, folder("replay", trial)))
 
 
 def print_table(cells: Cells, columns: list[str]) -> None:
@@ -77,17 +80,26 @@ def print_table(cells: Cells, columns: list[str]) -> None:
         print("|", " | ".join(map(str.ljust, row, widths)), "|")
 
 
+def print_count(cells: Cells) -> None:
+    real = [row["search"] for (bug, case), row in cells.items() if case.fails and not bug.model]
+    skipped = sum(verdict.text.startswith("skipped") for verdict in real)
+    found = sum(verdict.is_expected for verdict in real) - skipped
+    print(f"found {found} of {len(real)} real bugs again; {skipped} skipped", file=sys.stderr)
+
+
 def main(arguments: argparse.Namespace) -> int:
     cells: Cells = {(bug, case): {} for bug in chosen_bugs(arguments) for case in bug.cases}
     trials = []
     for bug, case in cells:
         try:
-            prefix = install(case.environment, arguments.environments.resolve())
+            prefix = prefix_for(case, arguments.environments.resolve())
             trials.append(Trial(bug, case, prefix, arguments.build.resolve()))
         except Unavailable as reason:
             cells[bug, case] = dict.fromkeys(COLUMNS, Verdict(f"skipped: {reason}"))
     run_trials(trials, arguments, cells)
     print_table(cells, [arguments.only] if arguments.only else list(COLUMNS))
+    if arguments.only != "replay":
+        print_count(cells)
     if not trials:
         raise BadInput("nothing was tried")
     return int(not all(each.is_expected for row in cells.values() for each in row.values()))

@@ -82,7 +82,18 @@ def _broken(out: Path) -> Verdict:
     return Verdict(f"did not run; see {out / 'output.txt'}", False)
 
 
+def store_program(trial: Trial, out: Path) -> None:
+    """Keeps the reproducer that the search in `out` wrote, without this machine's paths."""
+    stored, report = trial.bug.folder / "program.tsn", out / "report.json"
+    finding = trial.finding_in(json.loads(report.read_text())) if report.exists() else None
+    if finding and finding["minimal"] and trial.case.fails and not stored.exists():
+        text = (out / finding["reproducer"]).read_text()
+        stored.write_text(re.sub(r"^blas /.*/", "blas ", text, flags=re.M))
+
+
 def replay(trial: Trial, out: Path) -> Verdict:
+    if not (trial.bug.folder / "program.tsn").exists():
+        return Verdict("no program is stored; run with --store", False)
     out.mkdir(parents=True, exist_ok=True)
     program = out / "program.tsn"
     program.write_text(trial.program_text())

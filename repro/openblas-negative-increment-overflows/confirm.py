@@ -46,6 +46,8 @@ def outcome(letter, routine, step):
     words |= {"x": [x, integer(-step)], "y": [y, one]}
     if routine == "dot":
         getattr(load(), f"cblas_{letter}dotu_sub")(N, x, -step, a, 1, y)
+    elif routine == "copy by CBLAS":
+        getattr(load(), f"cblas_{letter}copy")(N, x, -step, y, 1)
     elif routine == "rot":
         name = "csrot_" if letter == "c" else "zdrot_"
         getattr(load(), name)(*(part for word in "nxyss" for part in words[word]))
@@ -59,5 +61,5 @@ def is_as_with_a_short_step(letter, routine):
     return outcome(letter, routine, STEP) == outcome(letter, routine, 2)
 
 
-NAMES = ("dot", "rot", *ROUTINES)
+NAMES = ("dot", "copy by CBLAS", "rot", *ROUTINES)
 judge({t + name: partial(is_as_with_a_short_step, t, name) for t in "cz" for name in NAMES})

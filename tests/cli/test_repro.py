@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from catalogue import load_bug
+from catalogue import known_bugs, load_bug, load_bugs
 from driver import BUILD, ROOT, environment, write_program
 
 FOLDERS = sorted(path.parent for path in ROOT.glob("repro/*/bug.toml"))
@@ -60,6 +60,51 @@ def test_the_files_of_a_folder_describe_one_bug(folder):
         # Only a bug with a plain script may be on the known list.
         links = [bug.link] if (folder / "confirm.py").exists() else []
         assert [each["link"] for each in known if each["name"] == bug.name] == links
+
+
+def test_every_known_bug_has_a_search():
+    assert {bug.name for bug in load_bugs()} >= {bug["name"] for bug in known_bugs()}
+
+
+def test_each_stored_program_failed_as_its_known_bug_does():
+    stored = {bug["name"]: ROOT / "repro" / bug["name"] / "program.tsn" for bug in known_bugs()}
+    for bug in (bug for bug in known_bugs() if stored[bug["name"]].exists()):
+        text = stored[bug["name"]].read_text()
+        check = text.splitlines()[1].split()[1]
+        assert any(check in shown["checks"] for shown in bug["shows_as"]), bug["name"]
+        assert not re.search(r"^(with|blas) /", text, re.M), "it names a path of one machine"
+
+
+def test_format_1_of_the_searches_skips_what_the_processor_lacks(tmp_path):
+    shutil.copy(ROOT / "tests/formats/searches-1.toml", tmp_path / "searches.toml")
+    done = table(tmp_path / "out", "--catalogue", tmp_path, "blis-sgemm-reads-past-c")
+    assert rows(done)[0][3] == "skipped: it needs a processor with no-such-flag"
+    assert (done.returncode, "nothing was tried" in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ('["*"]', '["torch-*"]', "no search is to find"),
+        ("blis-*", "bliss-*", "no known bug is left for bliss-*"),
+        ("cpu =", "cup =", "cup"),
+        ("blis-2.0", "blis-9", "does not list blis-9"),
+    ],
+)
+def test_mistake_in_the_searches_exits_2(tmp_path, old, new, cause):
+    sample = (ROOT / "tests/formats/searches-1.toml").read_text()
+    (tmp_path / "searches.toml").write_text(sample.replace(old, new))
+    done = table(tmp_path / "out", "--catalogue", tmp_path)
+    assert done.returncode == 2
+    assert cause in done.stderr
+
+
+def test_store_gives_a_found_bug_a_program_that_replays(tmp_path, sample):
+    (sample / "program.tsn").unlink()
+    arguments = ("--catalogue", sample.parent, "--brief", "0.5")
+    assert "no program is stored" in table(tmp_path, *arguments, "--only", "replay").stdout
+    faulty, corrected = rows(table(tmp_path, *arguments, "--store"))
+    assert (faulty[3], corrected[3]) == ("fails 10/10", "passes")
 
 
 def test_twins_and_one_real_pair_are_as_the_catalogue_says(tmp_path):
