@@ -52,6 +52,13 @@ def flags_of(command: str) -> tuple[str, ...]:
     return (*flags, f"-idirafter{Path(compiler).parents[1]}/include")
 
 
+def sources_in(compiled: Path) -> list[Path]:
+    """CMake compiles the files of a folder through one that includes them."""
+    if compiled.parent.name != "Unity":
+        return [compiled]
+    return [Path(name) for name in re.findall(r'^#include "(.*)"', compiled.read_text(), re.M)]
+
+
 @cache
 def system_headers(file: Path) -> frozenset[str]:
     source = file.read_text()
@@ -122,10 +129,10 @@ def main() -> None:
     options = parser.parse_args()
     files = {}
     for entry in json.loads((options.build / "compile_commands.json").read_text()):
-        file = Path(entry["file"])
-        wanted = any(file.is_relative_to(path.resolve()) for path in options.paths)
-        if wanted and file.suffix == ".cpp" and not file.is_relative_to(options.build.parent):
-            files[file] = flags_of(entry["command"])
+        for file in sources_in(Path(entry["file"])):
+            wanted = any(file.is_relative_to(path.resolve()) for path in options.paths)
+            if wanted and file.suffix == ".cpp" and not file.is_relative_to(options.build.parent):
+                files[file] = flags_of(entry["command"])
     if not files:
         sys.exit("tidy: the build has no such files")
     batches = batches_of(files, 1 if "TENSORSAN_ALL_FAULTS" in os.environ else FILES_IN_A_BATCH)

@@ -1,4 +1,4 @@
-# Parsing headers is a third of the build. Only clang builds use these, so GCC builds and the linter
+# Parsing headers takes a large part of the build. Only clang builds use these, so GCC builds and the linter
 # still notice a missing include; ci/tidy.py lists the standard ones too.
 if(CMAKE_DISABLE_PRECOMPILE_HEADERS OR NOT CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   return()
@@ -19,4 +19,4 @@ endfunction()
 tensorsan_precompile(tensorsan_core tensorsan_scenarios tensorsan_memory tensorsan_runtimes
   tensorsan_worker)
 tensorsan_precompile(tensorsan_hunt tensorsan_hunt_cpython)
-tensorsan_precompile(tensorsan_supervisor tensorsan tensorsan_unit_tests)
+tensorsan_precompile(tensorsan_supervisor tensorsan_program tensorsan_unit_tests)

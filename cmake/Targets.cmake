@@ -19,6 +19,20 @@ if(TENSORSAN_UBSAN)
     $<$<CXX_COMPILER_ID:GNU>:-fno-sanitize=null,nonnull-attribute,returns-nonnull-attribute>)
 endif()
 
+# Most of a file's compile time goes on the templates of its headers, so the files of one folder are
+# compiled as one. Their private names must therefore differ.
+function(tensorsan_compile_by_folder target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${TENSORSAN_UNITY} UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source IN LISTS sources)
+    cmake_path(ABSOLUTE_PATH source)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(RELATIVE_PATH folder BASE_DIRECTORY "${PROJECT_SOURCE_DIR}")
+    string(MAKE_C_IDENTIFIER "${folder}" group)
+    set_source_files_properties("${source}" PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+endfunction()
+
 # One static library from every source file in some folders, given after FOLDERS, or in and below
 # them, after TREES. USES names the other parts that it may call.
 function(tensorsan_part name)
@@ -41,7 +55,11 @@ endfunction()
 function(tensorsan_loaded_library name type)
   add_library(tensorsan_${name} ${type} ${ARGN})
   set_target_properties(tensorsan_${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${TENSORSAN_LIB_DIR}")
-  add_dependencies(tensorsan tensorsan_${name})
+  if(name MATCHES "^hunt")
+    add_dependencies(tensorsan tensorsan_${name})
+  else()
+    add_dependencies(tensorsan_program tensorsan_${name})
+  endif()
 endfunction()
 
 # Copies the files in and below `folder` that match the patterns to lib/tensorsan/`destination`.
@@ -58,5 +76,5 @@ function(tensorsan_run_time_files folder destination)
   file(RELATIVE_PATH name "${PROJECT_SOURCE_DIR}" "${source}")
   string(MAKE_C_IDENTIFIER "tensorsan_files_${name}" target)
   add_custom_target(${target} DEPENDS ${copies})
-  add_dependencies(tensorsan ${target})
+  add_dependencies(tensorsan_program ${target})
 endfunction()

@@ -92,7 +92,7 @@ LoadedRecording* pick_recording(Random& random) {
   return recorded_seconds(*one) > kQuickSeconds + 2 * recorded_seconds(*other) ? other : one;
 }
 
-void mutate(Program& program, const Mix&, Random& random) {
+void mutate_call(Program& program, const Mix&, Random& random) {
   constexpr int kTries = 24;
   const Program parent = std::move(program);
   static uint64_t mutations = 0;
@@ -115,7 +115,9 @@ void mutate(Program& program, const Mix&, Random& random) {
   }
 }
 
-void cross_over(Program& program, const Program&, Random& random) { mutate(program, {}, random); }
+void cross_calls(Program& program, const Program&, Random& random) {
+  mutate_call(program, {}, random);
+}
 
 // Ends the worker if one call uses far more processor time than its example did. Other sizes and
 // values may well take long, so that is no finding; the search only keeps away from them.
@@ -143,7 +145,7 @@ class TimeLimit {
   }
 };
 
-void run(WorkerState& state, const Program& program, std::span<const Signature>) {
+void run_call(WorkerState& state, const Program& program, std::span<const Signature>) {
   LoadedRecording* recording = recording_in_job(program);
   if (recording == nullptr) return;
   const Stopwatch clock;
@@ -182,7 +184,7 @@ void run(WorkerState& state, const Program& program, std::span<const Signature>)
 
 }  // namespace
 
-const FuzzTarget kCallsTarget = {"calls", mutate,   cross_over, [](const Program&) {},
-                                 run,     start_job};
+const FuzzTarget kCallsTarget = {"calls",  mutate_call, cross_calls, [](const Program&) {},
+                                 run_call, start_job};
 
 }  // namespace tensorsan

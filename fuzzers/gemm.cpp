@@ -35,44 +35,47 @@ constexpr uint64_t kSlowness = 4;
 std::atomic<size_t>& swept = *static_cast<std::atomic<size_t>*>(
     mmap(nullptr, sizeof(size_t), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
 // The engine runs its seeds before it asks for a mutation.
-const gemm::Backend* backend = nullptr;
+const gemm::Backend* fuzzed_backend = nullptr;
 
 std::optional<Step> next_of_sweep(Random& random) {
-  static const gemm::Sweep sweep(backend->info);
+  static const gemm::Sweep sweep(fuzzed_backend->info);
   static uint64_t inputs = 0;
-  const uint64_t every = (sweep.is_in_first_routine(swept) ? kSweptFirst
-                          : swept < sweep.size()           ? kSweptNext
-                                                           : kSweptLater) /
-                         (backend->info.can("quick") && !backend->acceptance ? 1 : kSlowness);
+  const uint64_t every =
+      (sweep.is_in_first_routine(swept) ? kSweptFirst
+       : swept < sweep.size()           ? kSweptNext
+                                        : kSweptLater) /
+      (fuzzed_backend->info.can("quick") && !fuzzed_backend->acceptance ? 1 : kSlowness);
   if (++inputs % every != 0) return std::nullopt;
   return sweep.at(swept++, random);
 }
 
-void mutate(Program& program, const Mix& mix, Random& random) {
+void mutate_product(Program& program, const Mix& mix, Random& random) {
   const RuntimeInfo& info = mix.runtimes.back();
-  const auto large = backend != nullptr ? next_of_sweep(random) : std::nullopt;
+  const auto large = fuzzed_backend != nullptr ? next_of_sweep(random) : std::nullopt;
   if (!large && is_product(program) && !random.one_in(3)) {
     gemm::mutate_case(program.steps[0], info, random);
   } else {
     program = {};
     program.steps.push_back(large ? *large : gemm::random_case(info, random));
   }
-  if (backend != nullptr && backend->acceptance)
-    backend->acceptance->adapt(program.steps[0], random);
+  if (fuzzed_backend != nullptr && fuzzed_backend->acceptance)
+    fuzzed_backend->acceptance->adapt(program.steps[0], random);
 }
 
-void cross_over(Program& program, const Program& other, Random& random) {
-  if (!is_product(program) || !is_product(other) || backend == nullptr) return;
-  gemm::cross_cases(program.steps[0], other.steps[0], backend->info, random);
-  if (backend->acceptance) backend->acceptance->adapt(program.steps[0], random);
+void cross_products(Program& program, const Program& other, Random& random) {
+  if (!is_product(program) || !is_product(other) || fuzzed_backend == nullptr) return;
+  gemm::cross_cases(program.steps[0], other.steps[0], fuzzed_backend->info, random);
+  if (fuzzed_backend->acceptance) fuzzed_backend->acceptance->adapt(program.steps[0], random);
 }
 
-void run(WorkerState& state, const Program& program, std::span<const Signature> avoided) {
+void run_fuzzed_product(WorkerState& state, const Program& program,
+                        std::span<const Signature> avoided) {
   if (!is_product(program) || state.backends.empty()) return;
-  backend = state.backends.back().get();
-  if (backend->acceptance && !backend->acceptance->can_afford(program.steps[0])) return;
+  fuzzed_backend = state.backends.back().get();
+  if (fuzzed_backend->acceptance && !fuzzed_backend->acceptance->can_afford(program.steps[0]))
+    return;
   static const bool counts_blocks =
-      sanitizer::active() != Sanitizer::none && backend->kernel_owner != "julia";
+      sanitizer::active() != Sanitizer::none && fuzzed_backend->kernel_owner != "julia";
   const int64_t blocks = counts_blocks ? heap::in_use() : 0;
   ProductOutcome outcome = run_product(state, program.steps[0], 0, avoided);
   if (outcome.refusal.empty()) ++state.progress->steps;
@@ -95,6 +98,7 @@ void run(WorkerState& state, const Program& program, std::span<const Signature> 
 }  // namespace
 
 // Its features depend on what the back end makes of the step, so they are noted as it runs.
-const FuzzTarget kGemmTarget = {"gemm", mutate, cross_over, [](const Program&) {}, run};
+const FuzzTarget kGemmTarget = {"gemm", mutate_product, cross_products, [](const Program&) {},
+                                run_fuzzed_product};
 
 }  // namespace tensorsan

@@ -17,7 +17,7 @@ void mutate_or_generate(Program& program, const Mix& mix, Random& random) {
 }
 
 // Which operation's result feeds which, and each word that an operation is given.
-void note_features(const Program& program) {
+void note_data_flow(const Program& program) {
   for (const Step& step : program.steps) {
     features::note(step.name(), int(step.thread), step.collect_at != 0, step.fail_allocation != 0);
     for (const int operand : step.operands) {
@@ -33,6 +33,6 @@ void note_features(const Program& program) {
 
 }  // namespace
 
-const FuzzTarget kProgramsTarget = {"programs", mutate_or_generate, cross_over, note_features};
+const FuzzTarget kProgramsTarget = {"programs", mutate_or_generate, cross_over, note_data_flow};
 
 }  // namespace tensorsan

@@ -5,6 +5,10 @@ tensorsan_part(runtimes TREES cpython gemm kernels model oracles protocols trans
 target_sources(tensorsan_runtimes PRIVATE runtimes/julia/code_memory.cpp runtimes/julia/embedding.cpp
   runtimes/julia/runtime.cpp)
 target_link_libraries(tensorsan_runtimes PUBLIC Python::Module)
+tensorsan_compile_by_folder(tensorsan_runtimes)
+# The unit tests and gemm-rate link without Python, and use these or the rest of their folders.
+set_source_files_properties(gemm/tensor_backend.cpp oracles/leak_meter.cpp runtimes/cuda/device_exchange.cpp
+  runtimes/cuda/native_device.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # The one hot loop of our own. Overflow checks would keep it from being vectorised.
 set_source_files_properties(gemm/matrix_vector.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON
   COMPILE_OPTIONS "-fopenmp-simd;-fno-sanitize=undefined")
@@ -13,6 +17,7 @@ file(GLOB_RECURSE worker_sources CONFIGURE_DEPENDS calls/*.cpp executor/*.cpp se
 file(GLOB fuzz_targets CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/fuzzers/*.cpp")
 tensorsan_loaded_library(worker MODULE ${worker_sources} ${fuzz_targets})
 target_link_libraries(tensorsan_worker PRIVATE tensorsan_runtimes tensorsan_scenarios)
+tensorsan_compile_by_folder(tensorsan_worker)
 
 tensorsan_loaded_library(deepbind MODULE runtimes/julia/deepbind.cpp)
 target_link_libraries(tensorsan_deepbind PRIVATE tensorsan_memory)

@@ -132,7 +132,6 @@ def test_compute_sanitizer_reports_a_planted_overrun_only(alone):
 def test_cublas_is_fuzzed(tmp_path):
     done = tensorsan(tmp_path, "fuzz", "gemm", "--target", "cublas", "--seed", 1, "--time", "20s")
     print(done.stdout)
-    assert done.status in (0, 1), done.stderr
-    # A wrong product in a plain case would be a mistake in how we call it.
-    assert not any(finding["signature"].endswith("[]") for finding in done.findings)
+    # A finding is a mistake in how we call it, or a bug that belongs on the known list.
+    assert done.status == 0, done.stderr
     assert done.report["stats"]["steps"] > 100

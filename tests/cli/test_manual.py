@@ -34,7 +34,6 @@ RUN_ELSEWHERE = {
 }
 # The rest must exit 0, unless they end in a comment such as `# exits 1`.
 STATUS = {
-    "hunt -- python examples/hunt/dangling_view.py": 1,
     "run streams": 2,
     "--target cublas": 2,
     "tensorsan-fuzz-gemm": 77,
@@ -43,8 +42,9 @@ STATUS = {
 OPEN_WITH_OUTPUT = ["README.md"] + [
     f"docs/{name}.md"
     for name in (
-        "architecture commands descriptors export findings fuzzing gate installing julia oracles "
-        "programs recording soak threads verdict"
+        "architecture calls commands conformance descriptors export findings fuzzing gate gemm "
+        "hunting installing julia oracles programs protocols recording soak testing-a-library "
+        "threads upstream-bugs verdict"
     ).split()
 ]
 # Only a command's budget and seed are changed. A count tests the same inputs on any machine.
@@ -139,6 +139,7 @@ def needs_the_pinned_libraries():
         ("README.md", "python", "examples/calls_python/rolling.py"),
         ("docs/descriptors.md", "tsn", "examples/programs/forged.tsn"),
         ("docs/oracles.md", "tsn", "repro/torch-resize-after-export/program.tsn"),
+        ("docs/protocols.md", "tsn", "examples/programs/arrow_round_trip.tsn"),
         ("docs/programs.md", "tsn", "examples/programs/share_and_drop.tsn"),
     ],
 )

@@ -97,7 +97,9 @@ def test_shards_take_other_seeds_and_merge(tmp_path):
 
 
 def test_corpus_gives_way_to_the_disk_limit(tmp_path):
-    done = tensorsan(tmp_path, "soak", "--blas", BLAS, "--time", 3, "--jobs", 1, "--disk", "100K")
+    arguments = ("soak", "--blas", BLAS, "--seed", 1, "--time", 3, "--jobs", 1, "--disk", "100K")
+    done = tensorsan(tmp_path, *arguments, fault="multiplies_old_result")
+    assert done.findings and all(done.reproducer(finding).exists() for finding in done.findings)
     assert "to keep within --disk" in done.stderr
     assert len(list((done.out / "corpus/gemm-blas").iterdir())) < 25
 

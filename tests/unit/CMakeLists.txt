@@ -16,6 +16,7 @@ set_source_files_properties(known_bugs_test.cpp PROPERTIES COMPILE_DEFINITIONS
   "TENSORSAN_KNOWN_BUGS=\"${PROJECT_SOURCE_DIR}/harness/known-bugs.json\"")
 # Optimising the assertions takes far longer than running them.
 target_compile_options(tensorsan_unit_tests PRIVATE -O0)
+tensorsan_compile_by_folder(tensorsan_unit_tests)
 
 include(GoogleTest)
 # The slowest takes 5 s, but minutes in the builds of ci/self-check.

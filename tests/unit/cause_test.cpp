@@ -16,12 +16,12 @@ Cause cause(std::string_view signature, Access access = Access::unknown,
   return {parsed.check, access, parsed.sites, parsed.traits, {"lib", std::move(function)}};
 }
 
-Program program(const std::string& steps) {
+Program parsed_steps(const std::string& steps) {
   return parse_program("tensorsan 1\n" + steps + "\nend");
 }
 
 Program shared(const std::string& tensor) {
-  return program("t0 = create native " + tensor + "\nt1 = share t0 to=lib");
+  return parsed_steps("t0 = create native " + tensor + "\nt1 = share t0 to=lib");
 }
 
 Failure failure(std::string_view signature, int step = 1) {
@@ -94,15 +94,15 @@ TEST(FirstIds, KeptOnlyTheLeadingTrait) {
 }
 
 TEST(Triggers, TakingOneAwayLeavesTheRest) {
-  const Program met = program(R"(t0 = create native shape=2x3 dtype=float64 readonly=yes
+  const Program met = parsed_steps(R"(t0 = create native shape=2x3 dtype=float64 readonly=yes
                                  t1 = flip t0
                                  t2 = share t1 to=lib copy=yes)");
   const Program by_type = without_trigger(met, shared("dtype=float64"));
   EXPECT_EQ(by_type.steps[0].dtype().name, "float32");
   EXPECT_EQ(by_type.steps[0].shape, (Shape{2, 3}));
-  const Program reversed = program("t0 = create native\nt1 = flip t0\nt2 = share t1 to=lib");
+  const Program reversed = parsed_steps("t0 = create native\nt1 = flip t0\nt2 = share t1 to=lib");
   EXPECT_EQ(to_text(without_trigger(met, reversed)),
-            to_text(program(R"(t0 = create native shape=2x3 dtype=float64 readonly=yes
+            to_text(parsed_steps(R"(t0 = create native shape=2x3 dtype=float64 readonly=yes
                                t1 = share t0 to=lib copy=yes)")));
 }
 

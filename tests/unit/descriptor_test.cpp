@@ -36,7 +36,7 @@ std::vector<Step> drawn_steps(DescriptorRange range, int count) {
 }
 
 template <typename Predicate>
-std::string minimized(const std::string& fields, Predicate fails) {
+std::string minimized_forge(const std::string& fields, Predicate fails) {
   const Program smallest =
       minimize(program_of("t0 = forge rich " + fields + "\n"), [&](const Program& program) {
         return program.steps[0].runtime == "rich" && fails(RawDescriptor(program.steps[0]));
@@ -177,17 +177,18 @@ TEST(DescriptorShrinking, FindsTheThreshold) {
     }
     return false;
   };
-  EXPECT_EQ(minimized("shape=4x3x5 strides=-1,4294967297,7 code=int bits=8 byte_offset=9 minor=0",
+  EXPECT_EQ(
+      minimized_forge("shape=4x3x5 strides=-1,4294967297,7 code=int bits=8 byte_offset=9 minor=0",
                       has_long_stride),
-            "shape=2 strides=2147483648");
-  EXPECT_EQ(minimized("shape=1x1x2x1x1x1x1x3x1 code=complex bits=128",
-                      [](const RawDescriptor& descriptor) { return descriptor.ndim > 4; }),
+      "shape=2 strides=2147483648");
+  EXPECT_EQ(minimized_forge("shape=1x1x2x1x1x1x1x3x1 code=complex bits=128",
+                            [](const RawDescriptor& descriptor) { return descriptor.ndim > 4; }),
             "shape=1x1x1x1x1");
 }
 
 TEST(DescriptorShrinking, NeverChangesValidity) {
   const auto has_null_strides = [](const RawDescriptor& given) { return given.null_strides; };
-  EXPECT_EQ(minimized("shape=2x3 null_strides=yes minor=1", has_null_strides),
+  EXPECT_EQ(minimized_forge("shape=2x3 null_strides=yes minor=1", has_null_strides),
             "shape=1 minor=0 null_strides=yes");
   for (const Step& step : drawn_steps(DescriptorRange::any, 100)) {
     const bool is_valid = RawDescriptor(step).is_valid();

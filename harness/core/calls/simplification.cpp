@@ -19,11 +19,7 @@ bool is_invalid(const Program& program, const Recording& recording) {
 }
 
 // Restoring one side, while another is still long, may pass what a program can hold.
-bool is_too_large(const Step& step) {
-  Shape filled = step.shape;
-  std::ranges::replace(filled, 0, 1);
-  return element_count(filled) > kMaxInputElements;
-}
+bool is_too_large(const Step& step) { return count_if_filled(step.shape) > kMaxInputElements; }
 
 // Without the inputs that no call takes, and with nothing written out that changes nothing.
 Program tidied(Program program, const Recording& recording) {

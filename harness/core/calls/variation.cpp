@@ -130,9 +130,8 @@ bool is_affordable(const Subject& subject) {
   const int64_t most = subject.cost == Cost::any ? kMostVariedElements : kMostCheapElements;
   return std::ranges::all_of(subject.program.steps, [&](const Step& step) {
     if (!is_input(step)) return true;
-    Shape filled = step.shape;
-    std::ranges::replace(filled, 0, 1);
-    return element_count(filled) <= std::max(most, element_count(subject.array_of(step).shape));
+    return count_if_filled(step.shape) <=
+           std::max(most, element_count(subject.array_of(step).shape));
   });
 }
 

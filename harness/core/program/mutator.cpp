@@ -93,9 +93,7 @@ void change_shape(Shape& shape, Random& random) {
   } else {
     changed[axis] = random.between(0, random.pick({3, 3, 20}));
   }
-  Shape filled = changed;
-  std::ranges::replace(filled, 0, 1);
-  if (changed.size() <= kMaxRank && element_count(filled) <= kMaxElements / 16) shape = changed;
+  if (changed.size() <= kMaxRank && count_if_filled(changed) <= kMaxElements / 16) shape = changed;
 }
 
 void change_argument(Program& program, const Mix&, Random& random) {
@@ -150,7 +148,7 @@ constexpr Weighted<Mutation> kMutations[] = {
     {change_argument, 8}, {change_runtime, 5}, {change_operand, 3}, {change_collection, 1}};
 
 // Takes `changed` if anything is left of it.
-bool adopt(Program& program, Program changed) {
+bool adopt_if_valid(Program& program, Program changed) {
   changed = repaired(std::move(changed));
   if (changed.steps.size() > kMostMutatedSteps) {
     changed.steps.erase(changed.steps.begin() + kMostMutatedSteps, changed.steps.end());
@@ -194,10 +192,10 @@ void mutate(Program& program, const Mix& mix, Random& random) {
   for (int tries = 0; tries < 20 && !parent.steps.empty(); ++tries) {
     Program changed = parent;
     pick_weighted(kMutations, random).apply(changed, mix, random);
-    if (adopt(program, std::move(changed))) return;
+    if (adopt_if_valid(program, std::move(changed))) return;
   }
   const uint64_t seed = random.next();
-  for (uint64_t index = 0; !adopt(program, generate(mix, seed, index));) ++index;
+  for (uint64_t index = 0; !adopt_if_valid(program, generate(mix, seed, index));) ++index;
 }
 
 void cross_over(Program& program, const Program& other, Random& random) {
@@ -216,7 +214,7 @@ void cross_over(Program& program, const Program& other, Random& random) {
   // Side by side, the two parts would do nothing that they had not done apart.
   rewire(changed, position + random.below(slice.size()), random);
   rewire(changed, random.between(int64_t(position), int64_t(changed.steps.size()) - 1), random);
-  adopt(program, std::move(changed));
+  adopt_if_valid(program, std::move(changed));
 }
 
 }  // namespace tensorsan

@@ -4,6 +4,7 @@
 #include <cctype>
 #include <map>
 #include <set>
+#include <span>
 
 #include "core/program/descriptor.hpp"
 #include "core/support/error.hpp"
@@ -13,8 +14,6 @@
 
 namespace tensorsan {
 namespace {
-
-using Words = std::vector<std::string_view>;
 
 [[noreturn]] void reject(const std::string& cause) { throw InputError(cause); }
 
@@ -69,13 +68,11 @@ int parse_handle(std::string_view word) {
 Shape parse_shape(std::string_view word, int64_t most) {
   Shape shape;
   if (word == "scalar") return shape;
-  Shape filled;
   for (const std::string_view extent : split(word, "x")) {
     shape.push_back(parse_in_range("each extent of shape", extent, 0, most));
-    filled.push_back(std::max<int64_t>(shape.back(), 1));
   }
   if (shape.size() > kMaxRank) reject(text("shape has more than {} axes", kMaxRank));
-  if (element_count(filled) > most) {
+  if (count_if_filled(shape) > most) {
     reject(text("shape has more than {} elements", most));
   }
   return shape;
@@ -132,7 +129,7 @@ class Parser {
     if (trim(line).starts_with('|') && !ended_) return take_recording_text(trim(line));
     line = trim(without_comment(line));
     if (line.empty()) return;
-    const Words words = words_of(line);
+    const auto words = words_of(line);
     if (ended_) reject("text after `end`");
     if (!started_) return take_version(words);
     if (line == "end") {
@@ -170,7 +167,7 @@ class Parser {
   }
 
  private:
-  void take_version(const Words& words) {
+  void take_version(std::span<const std::string_view> words) {
     const auto version = words.size() == 2 ? parse_number<int>(words[1]) : std::nullopt;
     if (words[0] != "tensorsan" || !version || *version < 1) {
       reject("a program starts with `tensorsan 1`");
@@ -190,7 +187,7 @@ class Parser {
     program_.recording_json += line.substr(1, line.size() - 2);
   }
 
-  void take_schedule(const Words& words) {
+  void take_schedule(std::span<const std::string_view> words) {
     Schedule& schedule = program_.schedule;
     if (words.size() < 2) reject("`schedule` needs one of " + join(kSchedulerNames, ", "));
     schedule.scheduler = Scheduler(parse_word("scheduler", words[1], kSchedulerNames));
@@ -213,7 +210,7 @@ class Parser {
       result = parse_handle(trim(line.substr(0, equals)));
       line.remove_prefix(equals + 1);
     }
-    const Words words = words_of(line);
+    const auto words = words_of(line);
     if (words.empty()) reject("expected an operation after `=`");
     const Operation* operation = find_operation(words[0]);
     if (operation == nullptr) {
@@ -339,7 +336,7 @@ Program parse_program(std::string_view listing, std::string_view origin) {
     const bool old_mac_endings = listing.find('\n') == std::string_view::npos;
     if (listing.ends_with('\n')) listing.remove_suffix(1);
     Parser parser;
-    const Words lines = split(listing, old_mac_endings ? "\r" : "\n");
+    const auto lines = split(listing, old_mac_endings ? "\r" : "\n");
     for (; number <= lines.size(); ++number) parser.take_line(lines[number - 1]);
     number = lines.size();
     return parser.finish();

@@ -63,6 +63,8 @@ inline constexpr int kPerOperand = kEndOfFirstOperand - kTrans;
 constexpr int of_operand(Argument argument, int operand) {
   return argument + operand * kPerOperand;
 }
+inline constexpr std::array kSides = {kM, kN, kK};
+
 }  // namespace product
 
 const Operation& multiply_operation();

@@ -35,6 +35,11 @@ int64_t element_count(const Shape& shape) {
   return count;
 }
 
+int64_t count_if_filled(Shape shape) {
+  std::ranges::replace(shape, 0, 1);
+  return element_count(shape);
+}
+
 Step::Step(const Operation& chosen) : operation(&chosen) {
   arguments.reserve(chosen.parameters.size());
   for (const Parameter& parameter : chosen.parameters) arguments.push_back(parameter.fallback);

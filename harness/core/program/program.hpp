@@ -29,6 +29,9 @@ inline constexpr int kEveryAllocation = -1;
 
 using Shape = std::vector<int64_t>;
 int64_t element_count(const Shape& shape);
+// With 0 taken as 1. Limits apply to this, since an empty tensor's other sides still set its
+// strides.
+int64_t count_if_filled(Shape shape);
 
 enum class Thread { main, python1, python2, native1, native2, autograd };
 inline constexpr std::array<std::string_view, 6> kThreadNames = {"main",    "python1", "python2",

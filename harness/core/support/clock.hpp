@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <ctime>
 
 namespace tensorsan {
 
@@ -13,5 +14,8 @@ class Stopwatch {
  private:
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
+
+// Used by all threads of this process so far.
+inline double processor_seconds() { return double(std::clock()) / CLOCKS_PER_SEC; }
 
 }  // namespace tensorsan

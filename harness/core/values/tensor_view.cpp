@@ -6,7 +6,7 @@ namespace tensorsan {
 namespace {
 
 constexpr int64_t kMostElements = int64_t{1} << 22;
-constexpr int64_t kLongestStride = int64_t{1} << 36;
+constexpr int64_t kLongestPlausibleStride = int64_t{1} << 36;
 constexpr int kEverydayRank = 4;
 
 // Strides of axes with one element, and of empty tensors, mean nothing.
@@ -83,7 +83,7 @@ bool TensorView::has_straddling_elements() const {
 bool TensorView::is_plausible() const {
   const auto bad_extent = [](int64_t extent) { return extent < 0 || extent > kMostElements; };
   const auto bad_stride = [](int64_t step) {
-    return step > kLongestStride || step < -kLongestStride;
+    return step > kLongestPlausibleStride || step < -kLongestPlausibleStride;
   };
   return std::ranges::none_of(shape, bad_extent) && count() <= kMostElements &&
          !any_real_stride(*this, bad_stride);

@@ -176,8 +176,14 @@ def sweep() -> None:
     _weak_references.clear()
     while gc.collect():
         pass
-    # Whatever a library imported or cached meanwhile would slow every later collection.
-    if gc.get_count()[0] == 0 and len(gc.get_objects()) > 500:
+    if gc.get_count()[0] == 0:
+        freeze_survivors(500)
+
+
+def freeze_survivors(allowed: int = 20) -> None:
+    """Whatever a library has imported or cached would slow every later collection."""
+    if len(gc.get_objects()) > allowed:
+        gc.collect()
         gc.freeze()
 
 

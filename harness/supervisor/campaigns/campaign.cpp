@@ -84,14 +84,19 @@ SearchPlan search_plan_from(const SearchSettings& settings) {
 
 std::unique_ptr<ForkServer> start_server(Setup setup, Recorder& recorder) {
   auto server = std::make_unique<ForkServer>(std::move(setup), terminal::print_status);
-  recorder.summary.add_environment(server->hello);
-  for (const std::string& name : server->broken) {
-    recorder.add_gap(
-        Gap::Kind::not_loaded, name,
-        "it is installed, but does not load: " + printable(server->hello.skipped[name]));
+  record_environment(*server, recorder);
+  return server;
+}
+
+void record_environment(const ForkServer& server, Recorder& recorder) {
+  recorder.summary.add_environment(server.hello);
+  for (const std::string& name : server.broken) {
+    const auto why = server.hello.skipped.find(name);
+    recorder.add_gap(Gap::Kind::not_loaded, name,
+                     "it is installed, but does not load: " +
+                         (why == server.hello.skipped.end() ? "" : printable(why->second)));
   }
   recorder.save();
-  return server;
 }
 
 void allow_for_julia(SearchPlan& plan, const Hello& loaded) {

@@ -39,6 +39,7 @@ SearchPlan search_plan_from(const SearchSettings& settings);
 
 // Starts the interpreter, and records what loaded in it. Throws InputError.
 std::unique_ptr<ForkServer> start_server(Setup setup, Recorder& recorder);
+void record_environment(const ForkServer& server, Recorder& recorder);
 // Gives the minimiser more time if Julia is loaded.
 void allow_for_julia(SearchPlan& plan, const Hello& loaded);
 

@@ -85,8 +85,8 @@ Tally tally_since(const std::string& action, const std::map<std::string, Tally>&
           tally_in(after).refused - tally_in(before).refused};
 }
 
-void check_library(const RuntimeInfo& library, const std::map<std::string, Tally>& before,
-                   bool is_fuzzed, ForkServer& server, Recorder& recorder) {
+void require_library_worked(const RuntimeInfo& library, const std::map<std::string, Tally>& before,
+                            bool is_fuzzed, ForkServer& server, Recorder& recorder) {
   const auto& after = recorder.summary.tallies;
   const Tally imports = tally_since(library.name + ":import.dlpack", before, after);
   const Tally exports = tally_since(library.name + ":export.dlpack", before, after);
@@ -102,8 +102,8 @@ void check_library(const RuntimeInfo& library, const std::map<std::string, Tally
   if (!reason.empty()) recorder.add_gap(Gap::Kind::not_exercised, library.name, reason);
 }
 
-void check_backend(const std::string& backend, const std::map<std::string, Tally>& before,
-                   Recorder& recorder) {
+void require_backend_worked(const std::string& backend, const std::map<std::string, Tally>& before,
+                            Recorder& recorder) {
   Tally sum;
   for (const auto& [action, tally] : recorder.summary.tallies) {
     if (!action.starts_with(backend + ":")) continue;
@@ -158,12 +158,12 @@ void run_with_evidence(Search& search, const SearchPlan& plan, ForkServer& serve
              lost, programs));
   }
   for (const std::string& backend : server.setup.backends)
-    check_backend(backend, tallies_before, recorder);
+    require_backend_worked(backend, tallies_before, recorder);
   // The descriptor fuzzer offers odd tensors on purpose, and a GPU's runtimes take none from a CPU.
   if (is_interrupted() || plan.fuzz_target == "descriptors" || server.setup.uses_gpu) return;
   for (const RuntimeInfo& runtime : server.hello.runtimes) {
     if (server.hello.loaded.contains(runtime.name))
-      check_library(runtime, tallies_before, !plan.fuzz_target.empty(), server, recorder);
+      require_library_worked(runtime, tallies_before, !plan.fuzz_target.empty(), server, recorder);
   }
 }
 

@@ -35,7 +35,7 @@ void export_program(const ReplayPlan& plan) {
   if (finding.reproduced == 0) {
     throw InputError(text("{} does not fail here, so there is nothing to export", file));
   }
-  const fs::path stem = stem_for(file, plan.out);
+  const fs::path stem = stem_for(plan.known_bug.empty() ? file : plan.known_bug, plan.out);
   terminal::print_finding(finding, {});
   const exporting::Export done =
       exporting::export_script(*server, finding, stem, plan.attempts.value_or(kScriptAttempts));

@@ -74,9 +74,9 @@ Program program_for(std::string_view steps, const RuntimeInfo& library) {
   return parse_program(listing + "end");
 }
 
-class RuleChecker {
+class StreamRuleChecker {
  public:
-  RuleChecker(Worker& worker, Search& search, Summary& summary, const RuntimeInfo& library)
+  StreamRuleChecker(Worker& worker, Search& search, Summary& summary, const RuntimeInfo& library)
       : worker_(worker), search_(search), summary_(summary), library_(library) {}
 
   // Its verdict is the worst that any of its programs earns. A rule with none is left out.
@@ -159,7 +159,7 @@ void check_gpu_libraries(ForkServer& server, Search& search, Recorder& recorder)
     // A soak checks a library many times, and keeps only the last table.
     std::erase_if(recorder.summary.rules,
                   [&](const RuleResult& rule) { return rule.summary.starts_with(label); });
-    RuleChecker checker(worker, search, recorder.summary, library);
+    StreamRuleChecker checker(worker, search, recorder.summary, library);
     for (const Rule& rule : server.hello.rules.at("dlpack")) checker.check(rule);
   }
 }

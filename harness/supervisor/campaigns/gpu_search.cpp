@@ -16,10 +16,10 @@ namespace {
 
 constexpr int kGpuGetsOneIn = 5;
 // A program that ends its worker makes the next one start CUDA again, so minimising is slow.
-constexpr double kMinimizeSeconds = 60;
+constexpr double kGpuMinimizeSeconds = 60;
 
 void plan_for_gpu(SearchPlan& plan) {
-  plan.minimize_seconds = kMinimizeSeconds;
+  plan.minimize_seconds = kGpuMinimizeSeconds;
   plan.mix.scenarios = {find_scenario(kStreamsScenario)};
 }
 

@@ -59,7 +59,7 @@ std::unique_ptr<ForkServer> start_for(const Program& program, const ReplayPlan& 
 
 namespace {
 
-constexpr double kMinimizeSeconds = 300;
+constexpr double kMinimizeCommandSeconds = 300;
 
 // Returns its row of the table that compares interpreters.
 std::string replay_in_one(const Reproducer& reproducer, const ReplayPlan& plan,
@@ -127,7 +127,10 @@ void minimize_program(const ReplayPlan& plan, std::optional<double> seconds) {
   const auto store = plan.out.empty() ? std::nullopt : std::optional<Store>(plan.out);
   const auto server = start_for(program, plan);
   const Stopwatch clock;
-  const Finding finding = triage(*server, {{}, program}, seconds.value_or(kMinimizeSeconds));
+  TriageWorkers workers(*server);
+  const Finding finding =
+      triage(*server, workers, {{}, program},
+             {.seconds = seconds.value_or(kMinimizeCommandSeconds), .may_run_over = false});
   if (finding.reproduced == 0) {
     throw InputError(text("{} does not fail here, so there is nothing to minimise", path.string()));
   }

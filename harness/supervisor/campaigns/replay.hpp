@@ -19,7 +19,8 @@ struct ReplayPlan {
   std::string blas = {};
   std::string kernels = {};
   std::optional<int> attempts = {};
-  std::string out = {};  // Empty if nothing is to be stored.
+  std::string out = {};        // Empty if nothing is to be stored.
+  std::string known_bug = {};  // Its name, if `file` is the stored program of one.
 };
 
 // What `program` needs to be loaded, with the plan's overrides. Throws InputError.

@@ -5,6 +5,7 @@
 #include "core/support/format.hpp"
 #include "core/support/strings.hpp"
 #include "scenarios/scenarios.hpp"
+#include "supervisor/campaigns/early_search.hpp"
 #include "supervisor/campaigns/evidence.hpp"
 #include "supervisor/campaigns/gpu_rules.hpp"
 #include "supervisor/campaigns/gpu_search.hpp"
@@ -28,7 +29,11 @@ void search_scenarios(const RunPlan& plan, const SearchSettings& settings, Recor
   setup.wants_julia |= takes_all || contains(plan.scenarios, "julia");
   adapt_to_gpu(plan.scenarios, compute_sanitizer, setup, search);
 
-  const auto server = start_server(setup, recorder);
+  // A number of programs is asked for to get the same run each time.
+  const bool may_start_early = plan.is_whole_command && !search.programs && !setup.uses_gpu;
+  const auto server = may_start_early ? start_server_while_searching(setup, search, recorder)
+                                      : start_server(setup, recorder);
+  if (search.fail_fast && plan.is_whole_command && recorder.summary.has_new_finding()) return;
   terminal::print_environment(server->hello);
   choose_scenarios(search.mix, server->hello, false, recorder);
   for (const auto& [runtime, spec] : server->hello.loaded) recorder.expect_use_of(runtime);

@@ -11,6 +11,7 @@ namespace tensorsan {
 struct RunPlan {
   std::vector<std::string> scenarios = {};  // With none, all that work here.
   std::vector<std::string> libraries = {};  // To load beside the built-in runtimes.
+  bool is_whole_command = false;            // So no other campaign shares its time.
 };
 
 Campaign campaign_for(RunPlan plan);

@@ -4,11 +4,9 @@
 #include <thread>
 
 #include "core/messages/checks.hpp"
-#include "core/program/repair.hpp"
 #include "core/support/format.hpp"
-#include "supervisor/findings/conditions.hpp"
+#include "supervisor/findings/expected_bugs.hpp"
 #include "supervisor/findings/size_cost.hpp"
-#include "supervisor/findings/triage.hpp"
 
 namespace tensorsan {
 namespace {
@@ -20,6 +18,10 @@ constexpr double kHurriedSeconds = 3;
 // this many programs, or for this much longer.
 constexpr uint64_t kLeastPrograms = 64;
 constexpr double kOvertimeSeconds = 60;
+// Known and accepted bugs may have a tenth of the workers' time. So once they have had these shares
+// of it, the later ones get less detail.
+constexpr double kShareWithRates = 0.02;
+constexpr double kShareWithListings = 0.06;
 
 // How many batches must be done before `batch` starts. The gap widens, to make room for more jobs.
 uint64_t horizon_of(uint64_t batch) {
@@ -36,7 +38,8 @@ Search::Search(ForkServer& server, SearchPlan plan, Summary& summary, SearchObse
 
 bool Search::is_out_of_time() const {
   const double overtime = programs_run_ < kLeastPrograms ? kOvertimeSeconds : 0;
-  return is_stopping() || (deadline_ && clock_.seconds() >= *deadline_ + overtime);
+  return is_stopping() || plan_.deadline.stop_requested() ||
+         (deadline_ && clock_.seconds() >= *deadline_ + overtime);
 }
 
 bool Search::has_batches_left() const {
@@ -46,10 +49,10 @@ bool Search::has_batches_left() const {
 void Search::run() {
   // However long the rules took, the search gets some time of its own.
   if (plan_.seconds) deadline_ = std::max(*plan_.seconds, clock_.seconds() + *plan_.seconds / 4);
-  const int jobs = working_ = server_.has_one_worker() ? 1 : plan_.jobs;
+  working_ = jobs_;
   std::vector<std::jthread> threads;
-  threads.reserve(jobs);
-  for (int job = 0; job < jobs; ++job) threads.emplace_back([this] { work(); });
+  threads.reserve(jobs_);
+  for (int job = 0; job < jobs_; ++job) threads.emplace_back([this] { work(); });
   std::unique_lock locked(mutex_);
   while (working_ > 0) {
     const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(200);
@@ -68,20 +71,25 @@ void Search::run() {
 
 void Search::work() {
   Worker worker(server_);
+  TriageWorkers ahead(server_);
   std::unique_lock locked(mutex_);
   try {
     while (!error_) {
-      if (!is_triaging_ && !queue_.empty()) {
-        const Candidate candidate = std::move(queue_.front());
-        queue_.pop_front();
-        if (!stopping_) examine(candidate, locked);
+      if (auto first = judged_ ? std::nullopt : queue_.pop()) {
+        judged_ = first->candidate.failure.signature;
+        if (!stopping_) examine(std::move(*first), locked);
+        judged_.reset();
+      } else if (TriageQueue::Entry* later = next_to_triage_ahead()) {
+        later->triaged = run_triage(later->candidate, ahead, locked);
+        later->is_in_triage = false;
       } else if (const auto job = next_batch()) {
         Steering steering = steering_;
         locked.unlock();
         BatchResult result = run_batch(worker, *job, std::move(steering));
         locked.lock();
         finish_batch(job->first / plan_.batch_size, std::move(result));
-      } else if (!has_batches_left() && batches_settled_ == next_batch_ && !is_triaging_) {
+      } else if (!has_batches_left() && batches_settled_ == next_batch_ && !judged_ &&
+                 queue_.is_empty()) {
         break;
       } else {
         changed_.wait_for(locked, std::chrono::milliseconds(100));
@@ -164,7 +172,7 @@ Search::BatchResult Search::run_batch(Worker& worker, Job job, Steering steering
 void Search::finish_batch(uint64_t batch, BatchResult result) {
   done_early_[batch] = std::move(result);
   while (auto entry = done_early_.extract(batches_settled_)) {
-    std::ranges::move(entry.mapped().candidates, std::back_inserter(queue_));
+    for (Candidate& candidate : entry.mapped().candidates) queue_.push_back(std::move(candidate));
     for (Crash& crash : entry.mapped().crashes)
       recent_crashes_.emplace_back(batches_settled_, std::move(crash));
     ++batches_settled_;
@@ -181,7 +189,7 @@ void Search::avoid_variants(const Finding& finding) {
 std::string Search::adopt(Candidate candidate) {
   candidate.is_met_once = true;
   std::unique_lock locked(mutex_);
-  return examine(candidate, locked);
+  return examine({std::move(candidate)}, locked);
 }
 
 void Search::note_tolerated(const Failure& failure) {
@@ -199,7 +207,53 @@ void Search::note_tolerated(const Failure& failure) {
   }
 }
 
-std::string Search::examine(const Candidate& candidate, std::unique_lock<std::mutex>& locked) {
+bool Search::was_given_up(const Candidate& candidate) {
+  return failed_confirmations_[candidate.failure.signature.to_text()] >= kMostConfirmations;
+}
+
+TriageQueue::Entry* Search::next_to_triage_ahead() {
+  // One worker goes on searching. With `fail_fast`, only the first finding is wanted.
+  const int in_triage = queue_.count_in_triage() + (judged_ ? 1 : 0);
+  if (plan_.fail_fast || is_stopping() || in_triage >= jobs_ - (has_batches_left() ? 1 : 0))
+    return nullptr;
+  return queue_.take_ahead(judged_, [&](const Candidate& candidate) {
+    return !is_tolerated(candidate.failure) && !was_given_up(candidate) &&
+           explanations_.is_unlike_all(candidate, summary_.findings, server_.hello.kernels);
+  });
+}
+
+Detail Search::affordable_detail() const {
+  const double share = plan_.seconds ? expected_seconds_ / (*plan_.seconds * jobs_) : 0;
+  if (share >= kShareWithListings) return Detail::steps_only;
+  return share >= kShareWithRates ? Detail::no_rate : Detail::full;
+}
+
+void Search::charge_if_expected(const Finding& finding, double seconds) {
+  if (finding.known == nullptr && finding.accepted.empty()) return;
+  expected_seconds_ += seconds;
+  summary_.expected_seconds += seconds;
+}
+
+Finding Search::run_triage(const Candidate& candidate, TriageWorkers& workers,
+                           std::unique_lock<std::mutex>& locked) {
+  const auto novelty_of = [&](const Finding& minimal) {
+    const std::scoped_lock relocked(mutex_);
+    if (same_bug_as(minimal) != nullptr) return Novelty::duplicate;
+    const bool is_expected = minimal.known != nullptr || summary_.baseline.contains(minimal.id);
+    return is_expected ? Novelty::expected : Novelty::unexpected;
+  };
+  const TriagePlan plan = {.seconds = is_out_of_time() ? kHurriedSeconds : plan_.minimize_seconds,
+                           .novelty_of = novelty_of,
+                           .baseline = &summary_.baseline,
+                           .detail = affordable_detail()};
+  locked.unlock();
+  Finding finding = triage(server_, workers, candidate, plan);
+  locked.lock();
+  return finding;
+}
+
+std::string Search::examine(TriageQueue::Entry entry, std::unique_lock<std::mutex>& locked) {
+  const Candidate& candidate = entry.candidate;
   if (is_tolerated(candidate.failure)) {
     note_tolerated(candidate.failure);
     return {};
@@ -209,20 +263,17 @@ std::string Search::examine(const Candidate& candidate, std::unique_lock<std::mu
       explanations_.decide(candidate, summary_.findings, server_.hello.kernels);
   if (action == take_away && !is_out_of_time()) look_behind(candidate, *alike, locked);
   if (action != triage) return alike->id;
-  if (failed_confirmations_[candidate.failure.signature.to_text()] >= kMostConfirmations) return {};
-  const double allowed = is_out_of_time() ? kHurriedSeconds : plan_.minimize_seconds;
-  // Only the thread that triages changes the findings, so it may read them without the lock.
-  is_triaging_ = true;
-  locked.unlock();
+  if (was_given_up(candidate)) return {};
   Finding finding =
-      tensorsan::triage(server_, renderer_, candidate, allowed, [&](const Finding& minimal) {
-        if (same_bug_as(minimal) != nullptr) return Novelty::duplicate;
-        const bool is_expected = minimal.known != nullptr || summary_.baseline.contains(minimal.id);
-        return is_expected ? Novelty::expected : Novelty::unexpected;
-      });
-  if (same_bug_as(finding) == nullptr) summary_.judge(finding, &server_);
-  locked.lock();
-  is_triaging_ = false;
+      entry.triaged ? std::move(*entry.triaged) : run_triage(candidate, judging_, locked);
+  const Finding* earlier = same_bug_as(finding);
+  if (earlier == nullptr) {
+    // Only this thread changes the findings or replays the baseline.
+    locked.unlock();
+    summary_.judge(finding, &server_);
+    locked.lock();
+  }
+  charge_if_expected(earlier != nullptr ? *earlier : finding, finding.triage_seconds);
   if (finding.reproduced == 0) return record_unconfirmed(std::move(finding), candidate);
   finding.id = record(finding, candidate);
   // Minimising follows one bug, and the program may hold another.
@@ -234,25 +285,19 @@ std::string Search::examine(const Candidate& candidate, std::unique_lock<std::mu
 // If the program still fails without the finding's trigger, that finding does not explain it all.
 void Search::look_behind(const Candidate& candidate, const Finding& finding,
                          std::unique_lock<std::mutex>& locked) {
-  const Program met = repaired(candidate.program);
-  Program program = without_trigger(met, finding.program);
-  // A bug that needs nothing unusual can only be taken away with the step that it stopped at.
-  if (program == met && size_t(candidate.failure.step) < program.steps.size()) {
-    program.steps.erase(program.steps.begin() + candidate.failure.step);
-    program = repaired(std::move(program));
-  }
-  if (program.steps.empty() || program == met) return;
-  is_triaging_ = true;
+  const auto program = cleared_of(candidate, finding.program);
+  if (!program) return;
+  const Stopwatch clock;
   locked.unlock();
-  Result result = spare_.run(program);
+  Result result = judging_.spare.run(*program);
   locked.lock();
-  is_triaging_ = false;
+  charge_if_expected(finding, clock.seconds());
   if (!result.failure) return;
   Candidate behind = candidate;
   behind.failure = std::move(*result.failure);
-  behind.program = program;
+  behind.program = *program;
   behind.scheduled.reset();
-  if (program.is_threaded()) behind.scheduled = spare_.with_switches(program);
+  if (program->is_threaded()) behind.scheduled = judging_.spare.with_switches(*program);
   behind.cleared_of.push_back(finding.id);
   queue_.push_front(std::move(behind));
 }

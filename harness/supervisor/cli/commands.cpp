@@ -86,6 +86,19 @@ ReplayPlan replay_plan_in(const Options& options) {
           .out = options.out};
 }
 
+// For a command that also takes the name of a known bug, in place of a file.
+ReplayPlan with_known_program(ReplayPlan plan) {
+  const auto& bugs = known_bugs();
+  const auto bug = std::ranges::find(bugs, plan.file, &KnownBug::name);
+  if (bug == bugs.end() || std::filesystem::is_regular_file(plan.file)) return plan;
+  if (!std::filesystem::exists(bug->program_path()))
+    throw InputError(
+        text("no program is stored for {}; search for it, and use its reproducer", bug->name));
+  plan.file = bug->program_path();
+  plan.known_bug = bug->name;
+  return plan;
+}
+
 std::vector<std::string> result_folders_in(const Options& options) {
   return options.operands.empty() ? std::vector{folder_in(options)} : options.operands;
 }
@@ -121,7 +134,10 @@ std::string report_folder_of(std::string_view command, const Options& options) {
 }
 
 Status run_command(const Options& options) {
-  return run_plan(RunPlan{options.operands, options.libraries}, options);
+  return run_plan(
+      RunPlan{
+          .scenarios = options.operands, .libraries = options.libraries, .is_whole_command = true},
+      options);
 }
 
 Status check_command(const Options& options) {
@@ -194,7 +210,7 @@ Status replay_command(const Options& options) {
   // Only here may there be several interpreters, which a plan has no place for.
   Options others = options;
   others.pythons.clear();
-  return replay_program(replay_plan_in(others), options.pythons);
+  return replay_program(with_known_program(replay_plan_in(others)), options.pythons);
 }
 
 Status minimize_command(const Options& options) {
@@ -206,7 +222,7 @@ Status minimize_command(const Options& options) {
 Status export_command(const Options& options) {
   if (is_hunt_reproducer(options.operands[0]))
     throw InputError("a hunt's finding is in your own program, so there is no script to export");
-  export_program(replay_plan_in(options));
+  export_program(with_known_program(replay_plan_in(options)));
   return Status::passed;
 }
 

@@ -17,11 +17,11 @@ namespace {
 
 using namespace calls;
 
-constexpr int kIndent = 4;
+constexpr int kPythonIndent = 4;
 
 Lines block(const std::string& head, const Lines& body) {
   Lines lines = {head};
-  append(lines, indented(body, kIndent));
+  append(lines, indented(body, kPythonIndent));
   return lines;
 }
 

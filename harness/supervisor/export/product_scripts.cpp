@@ -14,7 +14,7 @@ namespace {
 
 using gemm::Plan;
 
-constexpr int kIndent = 2;
+constexpr int kCppIndent = 2;
 
 Lines environment_now() {
   Lines variables;
@@ -49,7 +49,7 @@ Lines cpp_statements(const Products& products, bool checks) {
     if (is_block)
       lines.push_back(calls > 1 ? text("for (int call = 0; call < {}; ++call) {{", calls) : "{");
     append(lines,
-           indented(product.cpp_body(checks, product.cpp_call(checks)), is_block ? kIndent : 0));
+           indented(product.cpp_body(checks, product.cpp_call(checks)), is_block ? kCppIndent : 0));
     if (is_block) lines.emplace_back("}");
   }
   return lines;
@@ -67,8 +67,8 @@ Script cpp_product(const Finding& finding, const Products& products, const Produ
     if (!line.starts_with("#include")) code.push_back(line);
   }
   append(code, {"", "int main() {"});
-  append(code, indented(setup, kIndent));
-  append(code, indented(cpp_statements(products, checks), kIndent));
+  append(code, indented(setup, kCppIndent));
+  append(code, indented(cpp_statements(products, checks), kCppIndent));
   code.emplace_back("}");
   return {Language::cpp,
           heading(finding, "//") + includes + Helpers("product.hpp").before(code),

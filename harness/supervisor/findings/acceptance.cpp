@@ -16,26 +16,6 @@ namespace {
 
 constexpr size_t kCallersToSearch = 8;
 
-// Empty if it cannot be read. The gate, which replays every entry, is the one to complain.
-Program program_of(const Acceptance& entry) {
-  try {
-    return entry.program.empty() ? Program() : parse_program(entry.program);
-  } catch (const InputError&) {
-    return {};
-  }
-}
-
-bool can_run(const ForkServer& server, const Program& program) {
-  const auto is_loaded = [&](const std::string& name) {
-    return std::ranges::count(server.hello.runtimes, name, &RuntimeInfo::name) > 0;
-  };
-  const auto has_backend = [&](const std::string& name) {
-    return contains(server.setup.backends, name);
-  };
-  return !program.steps.empty() && std::ranges::all_of(program.runtimes(), is_loaded) &&
-         std::ranges::all_of(program.backends(), has_backend);
-}
-
 // A rebuild may strip a function's name, rename it, or inline it or stop inlining it. If the old
 // function is still there and had no part in the fault, the fault is another one.
 bool may_have_moved(const Location& accepted, const Failure& failure) {
@@ -62,8 +42,8 @@ bool is_still_shown(const std::string& id, const Acceptance& entry,
 }
 
 std::optional<Finding> replay(const std::string& id, const Acceptance& entry, ForkServer& server) {
-  const Program program = program_of(entry);
-  const auto failure = can_run(server, program) ? first_failure(server, program) : std::nullopt;
+  const Program program = entry.parsed_program();
+  const auto failure = server.can_run(program) ? first_failure(server, program) : std::nullopt;
   if (!failure || !is_still_shown(id, entry, {program, *failure})) return std::nullopt;
   if (entry.cause.symptom.empty()) return diagnose(server, {program, *failure});
   // The conditions stay as they were accepted: if the bug now needs less, that is news.
@@ -107,12 +87,20 @@ bool explains_by_program(const std::string& id, const Acceptance& entry, const F
   if (!entry.cause.symptom.empty()) {
     // The finding may be from a report that stored no causes.
     return finding.cause.symptom.empty() && !finding.hunted &&
-           program_of(entry).steps == finding.program.steps;
+           entry.parsed_program().steps == finding.program.steps;
   }
-  return had_first_id(finding, id, program_of(entry));
+  return had_first_id(finding, id, entry.parsed_program());
 }
 
 }  // namespace
+
+Program Acceptance::parsed_program() const {
+  try {
+    return program.empty() ? Program() : parse_program(program);
+  } catch (const InputError&) {
+    return {};
+  }
+}
 
 void apply_baseline(const Baseline& baseline, Finding& finding, ForkServer* server) {
   finding.accepted.clear();

@@ -18,6 +18,9 @@ struct Acceptance {
 
   // What the program shows in this run's build, once that was needed, by the set-up it ran in.
   mutable std::map<std::string, std::optional<Finding>> replays = {};
+
+  // Empty if it cannot be read. The gate, which replays every entry, is the one to complain.
+  Program parsed_program() const;
 };
 
 using Baseline = std::map<std::string, Acceptance>;  // By the finding's id.

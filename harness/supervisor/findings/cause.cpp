@@ -14,8 +14,6 @@
 namespace tensorsan {
 namespace {
 
-using Words = std::set<std::string>;
-
 // The pointer was spoilt somewhere else, so one bug faults in whichever function comes to use it.
 constexpr std::string_view kStrayPointerChecks[] = {
     "segfault", "wild-access", "heap-use-after-free", "used-after-deleter", "heap-corrupt"};

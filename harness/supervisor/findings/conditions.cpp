@@ -14,7 +14,7 @@
 namespace tensorsan {
 namespace {
 
-using Words = std::set<std::string>;
+using Conditions = std::set<std::string>;
 
 // Each of these says more about a shape than its rank or size would, and may be given by several.
 constexpr std::string_view kShapeTraits[] = {
@@ -45,7 +45,7 @@ class Experiments {
     return result.failure && is_same_failure(*result.failure, minimal_.failure);
   }
 
-  void add_dtype(Words& conditions, size_t index) const {
+  void add_dtype(Conditions& conditions, size_t index) const {
     Program changed = minimal_.program;
     Step& step = changed.steps[index];
     const auto type = result_type(changed, step);
@@ -61,7 +61,7 @@ class Experiments {
     if (is_cured_by(changed)) conditions.insert(dtype_condition(*type->dtype));
   }
 
-  void add_shape(Words& conditions, size_t index) const {
+  void add_shape(Conditions& conditions, size_t index) const {
     Program changed = minimal_.program;
     Step& step = changed.steps[index];
     if (!step.operands.empty() || !result_type(changed, step)) return;
@@ -107,7 +107,7 @@ class Experiments {
     program.steps[0].shape = {2};
     program.steps[2].runtime = importer->runtime;
 
-    Words conditions = {"refused"};
+    Conditions conditions = {"refused"};
     std::optional<Cause> general;
     int failures = 0;
     for (const Quirk& quirk : all_quirks()) {
@@ -135,7 +135,7 @@ class Experiments {
 };
 
 void add_product_conditions(Cause& cause, const Step& step) {
-  const Words traits = cause.conditions;
+  const Conditions traits = cause.conditions;
   const bool has_kernel = !cause.instructions.empty();
   // The faulting kernel says more than the sizes that lead to it.
   if (traits.empty() && !has_kernel) cause.conditions = product_size_conditions(step);

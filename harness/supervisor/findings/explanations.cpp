@@ -63,6 +63,15 @@ Explanations::Decision Explanations::decide(const Candidate& candidate,
   return {Action::triage};
 }
 
+bool Explanations::is_unlike_all(const Candidate& candidate, std::span<const Finding> findings,
+                                 std::string_view kernels) {
+  const Cause observed = observed_cause(candidate.failure, candidate.program);
+  return std::ranges::none_of(findings, [&](const Finding& finding) {
+    return matches(finding, {candidate.failure.signature, observed, kernels}) ||
+           nearly_matches(finding, observed);
+  });
+}
+
 bool Explanations::may_take_away(const Candidate& candidate, const std::string& id) {
   return candidate.cleared_of.size() < kMostTriggersTakenAway &&
          !contains(candidate.cleared_of, id);

@@ -26,6 +26,9 @@ class Explanations {
 
   Decision decide(const Candidate& candidate, std::span<const Finding> findings,
                   std::string_view kernels);
+  // Whether it looks like none of the findings. Unlike decide(), this counts nothing.
+  bool is_unlike_all(const Candidate& candidate, std::span<const Finding> findings,
+                     std::string_view kernels);
   // Triage found `candidate` to have `cause`, and to belong to `finding`.
   void note_triage(const Candidate& candidate, const Cause& cause, const Finding& finding);
   // The bug of `finding` also shows with `cause`.

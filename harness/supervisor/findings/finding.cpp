@@ -3,13 +3,24 @@
 #include <algorithm>
 
 #include "core/program/descriptor.hpp"
+#include "core/support/strings.hpp"
 #include "supervisor/findings/call_cause.hpp"
 #include "supervisor/findings/call_groups.hpp"
 #include "supervisor/findings/first_ids.hpp"
 
 namespace tensorsan {
 
+void blame_creator(Finding& finding, const Hello& environment) {
+  Signature& signature = finding.failure.signature;
+  if (!signature.is_drift() || !signature.sites.empty()) return;
+  for (const RuntimeInfo& runtime : environment.runtimes) {
+    if (!runtime.library.empty() && contains(finding.program.runtimes(), runtime.name))
+      signature.sites.insert(runtime.library + ":create");
+  }
+}
+
 void identify(Finding& finding, const Hello& environment) {
+  blame_creator(finding, environment);
   // An entry may also rest on what minimising cannot show to be needed, such as a side of length 1.
   Cause facts = finding.cause;
   for (const std::string& fact : observed_cause(finding.failure, finding.program).conditions) {

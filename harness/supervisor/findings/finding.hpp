@@ -63,6 +63,10 @@ struct Finding {
   std::string_view standing() const;
 };
 
+// A leak is blamed on a program's steps other than `create`, so one that needs no other has no
+// site. Its cause stays without one, and so explains that leak in every longer program.
+void blame_creator(Finding& finding, const Hello& environment);
+
 // Sets `id`, `known` and `resembles` from the finding's cause.
 void identify(Finding& finding, const Hello& environment);
 

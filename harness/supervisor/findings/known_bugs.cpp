@@ -73,6 +73,10 @@ bool KnownBug::shows_as(const Observation& observed) const {
                              [&](const Pattern& pattern) { return pattern.matches(observed); });
 }
 
+std::filesystem::path KnownBug::program_path() const {
+  return library_folder() / "known-programs" / name / "program.tsn";
+}
+
 bool KnownBug::affects(const std::map<std::string, std::string>& versions) const {
   const auto found = versions.find(library);
   return found != versions.end() && !is_older(found->second, from) &&

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <map>
 #include <string>
 #include <vector>
@@ -41,6 +42,8 @@ struct KnownBug {
   std::string id = {};     // Of all its findings.
 
   bool shows_as(const Observation& observed) const;
+  // Of its minimal program. A bug that no machine at hand could show has no such file.
+  std::filesystem::path program_path() const;
   bool affects(const std::map<std::string, std::string>& versions) const;
 };
 

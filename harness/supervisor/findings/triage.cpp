@@ -2,14 +2,12 @@
 
 #include "core/gemm/conventions.hpp"
 #include "core/messages/checks.hpp"
-#include "core/program/printer.hpp"
-#include "core/program/product_operation.hpp"
 #include "core/support/clock.hpp"
 #include "core/support/strings.hpp"
 #include "supervisor/findings/call_triage.hpp"
 #include "supervisor/findings/conditions.hpp"
+#include "supervisor/findings/expected_bugs.hpp"
 #include "supervisor/findings/reach.hpp"
-#include "supervisor/findings/size_cost.hpp"
 #include "supervisor/listing/rendering.hpp"
 #include "supervisor/processes/gpu.hpp"
 #include "supervisor/processes/symbols.hpp"
@@ -17,10 +15,6 @@
 namespace tensorsan {
 namespace {
 
-constexpr int kConfirmations = 5;
-constexpr uint64_t kSchedulesToTry = 400;
-constexpr int kRepeats = 2048;
-constexpr double kRepeatingSeconds = 5;
 constexpr int kMostTries = 20;
 constexpr int kTriesForFirstFailure = 3;
 constexpr double kDiagnosingSeconds = 10;
@@ -45,90 +39,6 @@ void name_libraries(Program& program, const ForkServer& server) {
       program.libraries.push_back(spec);
     }
   }
-}
-
-// A leak is blamed on a program's steps other than `create`, so one that needs no other has no
-// site. Its cause stays without one, and so explains that leak in every longer program.
-void blame_creator(Finding& finding, const Hello& hello) {
-  Signature& signature = finding.failure.signature;
-  if (!signature.is_drift() || !signature.sites.empty()) return;
-  for (const RuntimeInfo& runtime : hello.runtimes) {
-    if (!runtime.library.empty() && contains(finding.program.runtimes(), runtime.name))
-      signature.sites.insert(runtime.library + ":create");
-  }
-}
-
-bool runs_freely(const Program& program) {
-  return program.is_threaded() && program.schedule.scheduler == Scheduler::free;
-}
-
-// What free threads met by chance replays only by chance, so look for a schedule that forces it.
-std::optional<Candidate> with_forced_schedule(Worker& worker, Candidate candidate) {
-  if (!runs_freely(candidate.program)) return std::nullopt;
-  for (uint64_t seed = 0; seed < kSchedulesToTry && !is_interrupted(); ++seed) {
-    candidate.program.schedule = {seed % 4 == 3 ? Scheduler::pct : Scheduler::random, seed, 3};
-    if (!worker.run(candidate.program).failure) continue;
-    candidate.scheduled = worker.with_switches(candidate.program);
-    return candidate;
-  }
-  return std::nullopt;
-}
-
-// A failure that needs what earlier programs left behind, such as a count that wraps or a pool
-// that fills, may come again if one program does all of that itself.
-std::optional<Candidate> after_repeats(Worker& worker, Candidate candidate) {
-  Program& program = candidate.program;
-  if (program.is_threaded() || program.fails_allocations() || !program.backends().empty())
-    return {};
-  program.repeats = kRepeats;
-  Job job;
-  job.program = to_text(program);
-  const Stopwatch clock;
-  worker.retire();
-  const Result result =
-      worker.run(job, [&] { return clock.seconds() > kRepeatingSeconds || is_interrupted(); });
-  if (!result.failure || result.failure->signature.check != candidate.failure.signature.check) {
-    return std::nullopt;
-  }
-  return candidate;
-}
-
-// A product may fail on what one of other sides left behind, such as a scratch buffer that is
-// sized or cleared only once.
-std::optional<Candidate> after_other_sides(Worker& worker, Candidate candidate) {
-  if (candidate.program.steps.size() != 1 || candidate.program.backends().empty()) return {};
-  const Step failed = candidate.program.steps[0];
-  using Change = int64_t(int64_t side);
-  for (Change* change : std::to_array<Change*>({[](int64_t side) { return (side / 64 + 1) * 64; },
-                                                [](int64_t side) { return side * 2; },
-                                                [](int64_t side) { return (side + 1) / 2; },
-                                                [](int64_t) { return int64_t{1}; }})) {
-    Step earlier = failed;
-    for (const std::string_view side : {"m", "n", "k"})
-      earlier.set(side, std::min(change(failed.number(side)), kLongestSide));
-    candidate.program.steps = {earlier, failed};
-    worker.retire();
-    if (!is_interrupted() && worker.run(candidate.program).failure) return candidate;
-  }
-  return std::nullopt;
-}
-
-// Each program runs first in its process, so nothing that ran earlier can be the cause.
-bool confirm(Worker& worker, const Candidate& candidate, Finding& finding) {
-  for (int attempt = 0; attempt < kConfirmations && !is_interrupted(); ++attempt) {
-    const bool written_out = candidate.scheduled && attempt % 2 == 0;
-    const Program& program = written_out ? *candidate.scheduled : candidate.program;
-    worker.retire();
-    const Result result = worker.run(program);
-    if (result.was_cut_short) continue;
-    ++finding.attempts;
-    if (!result.failure || is_tolerated(*result.failure)) continue;
-    finding.failure = *result.failure;
-    finding.program = worker.with_switches(program);
-    finding.reproduced = 1;
-    return true;
-  }
-  return false;
 }
 
 struct Effort {
@@ -189,50 +99,148 @@ Finding repeat(Worker& worker, const Program& program, int attempts, bool always
   return finding;
 }
 
-// Minimises a confirmed finding, and measures its rate unless it is a duplicate.
-void refine(Worker& worker, Finding& finding, double seconds, bool may_run_over,
-            const std::function<Novelty(Finding&)>& novelty_of) {
-  const Finding confirmed = finding;
-  Finding measured;
-  // Reusing a process is far quicker, but what an earlier try left there can mislead.
-  for (const bool always_fresh : {false, true}) {
-    if (measured.reproduced > 0 || is_interrupted()) break;
-    if (!always_fresh && check_named(confirmed.failure.signature.check).needs_fresh_process)
-      continue;
-    finding = confirmed;
-    shrink(worker, finding, {seconds, 1, always_fresh, may_run_over});
-    const Novelty novelty = novelty_of(finding);
-    if (novelty == Novelty::duplicate) return;
-    if (novelty == Novelty::expected)
-      measured = repeat(worker, finding.program, kAttempts, always_fresh);
-    if (measured.reproduced < kAttempts) measured = repeat(worker, finding.program, kAttempts);
-    // Single tries leave needless steps and conditions in a program that fails only at times.
-    if (measured.reproduced > 0 && tries_for(measured) > 1 && !runs_freely(finding.program)) {
-      shrink(worker, finding, {seconds, tries_for(measured), always_fresh, may_run_over});
-      if (finding.program != measured.program)
-        measured = repeat(worker, finding.program, kAttempts);
+// The triage of one candidate.
+class Triage {
+ public:
+  Triage(ForkServer& server, TriageWorkers& workers, const TriagePlan& plan)
+      : server_(server), workers_(workers), plan_(plan) {
+    worker_.patience = kLongPatience;
+  }
+
+  Finding run(const Candidate& candidate) {
+    const Stopwatch clock;
+    auto recognized = recognize(candidate);
+    Finding finding = recognized ? std::move(*recognized) : confirm_and_refine(candidate);
+    if (finding.cause.symptom.empty())
+      finding.cause = plain_cause(finding.failure, finding.program);
+    if (novelty_ != Novelty::duplicate && finding.reproduced > 0) describe(finding);
+    finding.found_after = candidate.found_after;
+    finding.triage_seconds = clock.seconds();
+    finding.index = candidate.index;
+    name_libraries(finding.program, server_);
+    identify(finding, server_.hello);
+    return finding;
+  }
+
+ private:
+  void classify(Finding& minimal) {
+    identify(minimal, server_.hello);
+    novelty_ = plan_.novelty_of(minimal);
+  }
+
+  // The finding of an expected bug's stored program, if that is the bug which the candidate met.
+  std::optional<Finding> recognize(const Candidate& candidate) {
+    const auto stored = plan_.baseline != nullptr
+                            ? stored_program_like(candidate, server_, *plan_.baseline)
+                            : std::nullopt;
+    if (!stored) return std::nullopt;
+    // The search has waited for this hang in full.
+    const bool hangs = candidate.failure.kind == Kind::deadlock;
+    if (hangs) worker_.patience = kForConfirmedHang;
+    auto finding = finding_of(*stored, candidate, hangs ? worker_ : workers_.spare);
+    worker_.patience = kLongPatience;
+    if (!finding) novelty_ = Novelty::unexpected;
+    return finding;
+  }
+
+  std::optional<Finding> finding_of(const Program& stored, const Candidate& candidate,
+                                    Worker& worker) {
+    const auto failure = worker.run(stored, plan_.detail != Detail::steps_only).failure;
+    if (!failure || is_tolerated(*failure)) return std::nullopt;
+    Finding finding = {{}, *failure, stored};
+    finding.attempts = finding.reproduced = 1;
+    finding.is_minimal = true;
+    finding.cause = needed_cause({stored, *failure},
+                                 [&](const Program& program) { return worker.run(program); });
+    classify(finding);
+    if (novelty_ == Novelty::unexpected || !needs_trigger_of(worker, candidate, stored))
+      return std::nullopt;
+    const bool needs_rate = novelty_ == Novelty::expected && plan_.detail == Detail::full;
+    while (needs_rate && finding.attempts < kAttempts) {
+      const Result result = worker.run(stored);
+      if (result.was_cut_short) break;
+      ++finding.attempts;
+      finding.reproduced += result.failure && !is_tolerated(*result.failure) ? 1 : 0;
     }
+    return finding;
   }
-  if (measured.reproduced == 0 && !is_interrupted()) {
-    finding = confirmed;
-    measured = repeat(worker, finding.program, kAttempts);
-    ++measured.attempts;
-    if (measured.reproduced++ == 0) measured.failure = finding.failure;
+
+  Finding confirm_and_refine(const Candidate& candidate) {
+    Finding finding = {{}, candidate.failure, candidate.scheduled.value_or(candidate.program)};
+    const auto forced = with_forced_schedule(worker_, candidate);
+    if ((forced && confirm(worker_, *forced, finding)) || confirm(worker_, candidate, finding)) {
+      refine(finding);
+    } else if (const auto second = after_other_sides(worker_, candidate)) {
+      if (confirm(worker_, *second, finding)) refine(finding);
+    } else if (const auto repeated = after_repeats(worker_, candidate)) {
+      Finding again = {{}, repeated->failure, repeated->program};
+      if (confirm(worker_, *repeated, again)) refine(again);
+      // So many runs also give a fluke of timing its chance.
+      if (again.reproduced == kAttempts || novelty_ == Novelty::duplicate) return again;
+    }
+    return finding;
   }
-  if (measured.reproduced == 0) return;
-  finding.failure = std::move(measured.failure);
-  finding.attempts = measured.attempts;
-  finding.reproduced = measured.reproduced;
-}
+
+  // Minimises a confirmed finding, and measures its rate unless it is a duplicate.
+  void refine(Finding& finding) {
+    const Finding confirmed = finding;
+    Finding measured;
+    // Reusing a process is far quicker, but what an earlier try left there can mislead.
+    for (const bool always_fresh : {false, true}) {
+      if (measured.reproduced > 0 || is_interrupted()) break;
+      if (!always_fresh && check_named(confirmed.failure.signature.check).needs_fresh_process)
+        continue;
+      finding = confirmed;
+      shrink(worker_, finding, {plan_.seconds, 1, always_fresh, plan_.may_run_over});
+      classify(finding);
+      if (novelty_ == Novelty::duplicate) return;
+      measured = measure_rate(finding.program, always_fresh);
+      // Single tries leave needless steps and conditions in a program that fails only at times.
+      if (measured.reproduced > 0 && tries_for(measured) > 1 && !runs_freely(finding.program)) {
+        shrink(worker_, finding,
+               {plan_.seconds, tries_for(measured), always_fresh, plan_.may_run_over});
+        if (finding.program != measured.program)
+          measured = repeat(worker_, finding.program, kAttempts);
+      }
+    }
+    if (measured.reproduced == 0 && !is_interrupted()) {
+      finding = confirmed;
+      measured = repeat(worker_, finding.program, kAttempts);
+      ++measured.attempts;
+      if (measured.reproduced++ == 0) measured.failure = finding.failure;
+    }
+    if (measured.reproduced == 0) return;
+    finding.failure = std::move(measured.failure);
+    finding.attempts = measured.attempts;
+    finding.reproduced = measured.reproduced;
+  }
+
+  Finding measure_rate(const Program& program, bool always_fresh) {
+    if (novelty_ == Novelty::expected) {
+      const int attempts = plan_.detail == Detail::full ? kAttempts : 1;
+      Finding measured = repeat(worker_, program, attempts, always_fresh);
+      if (measured.reproduced == attempts) return measured;
+    }
+    return repeat(worker_, program, kAttempts);
+  }
+
+  void describe(Finding& finding) {
+    const Detail detail = novelty_ == Novelty::expected ? plan_.detail : Detail::full;
+    if (detail == Detail::full) measure_reach(worker_, finding);
+    // A known bug is in somebody else's source.
+    symbolize(finding.failure, detail == Detail::full && finding.known == nullptr);
+    if (detail != Detail::steps_only)
+      finding.listing = listing_for(server_, workers_.renderer, finding.program, finding.failure);
+  }
+
+  ForkServer& server_;
+  TriageWorkers& workers_;
+  const TriagePlan& plan_;
+  Worker worker_{server_};
+  Novelty novelty_ = Novelty::unexpected;
+};
 
 }  // namespace
-
-bool is_tolerated(const Failure& failure) {
-  if (is_cost_of_size(failure) || failure.signature.check == kOwnTrap) return true;
-  const Signature& signature = failure.signature;
-  return check_named(signature.check).is_usual_without_memory &&
-         signature.traits.contains("allocation-failure");
-}
 
 std::optional<Failure> first_failure(ForkServer& server, const Program& program) {
   Worker worker(server);
@@ -250,7 +258,6 @@ Finding diagnose(ForkServer& server, FailingProgram failing, int tries) {
   shrink(worker, finding,
          {kDiagnosingSeconds, tries,
           check_named(finding.failure.signature.check).needs_fresh_process});
-  blame_creator(finding, server.hello);
   identify(finding, server.hello);
   return finding;
 }
@@ -275,53 +282,10 @@ Finding measure(ForkServer& server, const Program& program, int attempts) {
   return finding;
 }
 
-Finding triage(ForkServer& server, const Candidate& candidate, double seconds) {
-  Worker renderer(server);
-  return triage(server, renderer, candidate, seconds,
-                [](const Finding&) { return Novelty::unexpected; });
-}
-
-Finding triage(ForkServer& server, Worker& renderer, const Candidate& candidate, double seconds,
-               const NoveltyOf& novelty_of) {
-  if (!candidate.program.recording.empty()) return calls::triage(server, candidate, seconds);
-  const Stopwatch clock;
-  Worker worker(server);
-  worker.patience = kLongPatience;
-  Finding finding = {{}, candidate.failure, candidate.scheduled.value_or(candidate.program)};
-  // `minimize` brings no failure, and its time is the user's.
-  const bool may_run_over = !candidate.failure.signature.check.empty();
-  bool was_duplicate = false;
-  const auto classify = [&](Finding& minimal) {
-    blame_creator(minimal, server.hello);
-    identify(minimal, server.hello);
-    const Novelty novelty = novelty_of(minimal);
-    was_duplicate = novelty == Novelty::duplicate;
-    return novelty;
-  };
-  const auto forced = with_forced_schedule(worker, candidate);
-  if ((forced && confirm(worker, *forced, finding)) || confirm(worker, candidate, finding)) {
-    refine(worker, finding, seconds, may_run_over, classify);
-  } else if (const auto second = after_other_sides(worker, candidate)) {
-    if (confirm(worker, *second, finding)) refine(worker, finding, seconds, may_run_over, classify);
-  } else if (const auto repeated = after_repeats(worker, candidate)) {
-    Finding again = {{}, repeated->failure, repeated->program};
-    if (confirm(worker, *repeated, again)) refine(worker, again, seconds, may_run_over, classify);
-    // So many runs also give a fluke of timing its chance.
-    if (again.reproduced == kAttempts || was_duplicate) finding = std::move(again);
-  }
-  if (finding.cause.symptom.empty()) finding.cause = plain_cause(finding.failure, finding.program);
-  if (!was_duplicate && finding.reproduced > 0) {
-    measure_reach(worker, finding);
-    symbolize(finding.failure);
-    finding.listing = listing_for(server, renderer, finding.program, finding.failure);
-  }
-  finding.found_after = candidate.found_after;
-  finding.triage_seconds = clock.seconds();
-  finding.index = candidate.index;
-  name_libraries(finding.program, server);
-  blame_creator(finding, server.hello);
-  identify(finding, server.hello);
-  return finding;
+Finding triage(ForkServer& server, TriageWorkers& workers, const Candidate& candidate,
+               const TriagePlan& plan) {
+  if (!candidate.program.recording.empty()) return calls::triage(server, candidate, plan.seconds);
+  return Triage(server, workers, plan).run(candidate);
 }
 
 }  // namespace tensorsan

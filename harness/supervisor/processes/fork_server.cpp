@@ -102,6 +102,15 @@ void ForkServer::start(const StatusSink& show_status) {
   throw InputError("interrupted before anything was tested");
 }
 
+bool ForkServer::can_run(const Program& program) const {
+  const auto is_loaded = [&](const std::string& name) {
+    return std::ranges::count(hello.runtimes, name, &RuntimeInfo::name) > 0;
+  };
+  const auto has_backend = [&](const std::string& name) { return contains(setup.backends, name); };
+  return !program.steps.empty() && std::ranges::all_of(program.runtimes(), is_loaded) &&
+         std::ranges::all_of(program.backends(), has_backend);
+}
+
 std::optional<int> ForkServer::ask(const std::string& request, std::span<const int> descriptors) {
   // Tested code may have stopped its whole process group, and we would wait for ever.
   if (pid_ != 0) kill(pid_, SIGCONT);

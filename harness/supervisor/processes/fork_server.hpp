@@ -6,6 +6,7 @@
 
 #include "core/messages/channel.hpp"
 #include "core/messages/messages.hpp"
+#include "core/program/program.hpp"
 #include "core/support/error.hpp"
 #include "core/support/temporary_folder.hpp"
 #include "supervisor/processes/hangs.hpp"
@@ -33,6 +34,9 @@ class ForkServer {
   // A GPU in exclusive-process mode refuses a second context, and on any other a stall in one
   // process delays the rest. So there each new worker ends the one before it.
   bool has_one_worker() const { return setup.uses_gpu; }
+
+  // Whether it has steps, and their runtimes and back ends are loaded.
+  bool can_run(const Program& program) const;
 
   // Starts the interpreter again if it was killed.
   pid_t fork_worker(std::span<const int> descriptors);

@@ -83,7 +83,7 @@ std::string source_text(const Frame& frame) {
   return std::string(number == 0 || number > lines.size() ? "" : trim(lines[number - 1]));
 }
 
-void symbolize(Failure& failure) {
+void symbolize(Failure& failure, bool with_lines) {
   std::map<std::string, std::vector<Frame*>> by_module;
   for (Place& place : failure.places) {
     std::erase_if(place.stack, is_plumbing);
@@ -92,7 +92,7 @@ void symbolize(Failure& failure) {
     for (Frame& frame : std::span(place.stack).subspan(lines))
       by_module[frame.module].push_back(&frame);
   }
-  const std::string tool = symbolizer();
+  const std::string tool = with_lines ? symbolizer() : "";
   for (const auto& [module, frames] : by_module) {
     if (!tool.empty() && may_have_lines(module)) {
       name_frames(tool, module, frames);

@@ -13,7 +13,8 @@ std::string source_text(const Frame& frame);
 // In the sanitizer, the C and C++ libraries, or tensorsan itself.
 bool is_plumbing(const Frame& frame);
 
-// Keeps the top frames of each stack that lie in tested code, and names their functions.
-void symbolize(Failure& failure);
+// Keeps the top frames of each stack that lie in tested code, and names their functions. Source
+// lines need a symbolizer, which may take a second for a large library.
+void symbolize(Failure& failure, bool with_lines = true);
 
 }  // namespace tensorsan

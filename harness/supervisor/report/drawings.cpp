@@ -13,7 +13,7 @@ constexpr int kTop = 58;
 constexpr int kColumn = 92;
 constexpr int kRow = 28;
 
-std::string label(double x, double y, std::string_view style, std::string_view words) {
+std::string svg_text(double x, double y, std::string_view style, std::string_view words) {
   return text(R"(<text x="{:.0f}" y="{:.0f}" class="{}">{}</text>)", x, y, style, escaped(words));
 }
 
@@ -43,13 +43,13 @@ std::string life_of(const Program& program, size_t born, int y) {
     uses += text(R"(<circle cx="{}" cy="{}" r="5" class="{}"/>)", middle_of(at), y,
                  step.thread == Thread::main ? "use" : "use other");
   }
-  return label(4, y + 4, "", text("t{} {}", origin.result, runtime_of(program, &origin))) +
+  return svg_text(4, y + 4, "", text("t{} {}", origin.result, runtime_of(program, &origin))) +
          text(R"(<rect x="{}" y="{}" width="{}" height="14" rx="7" class="life"/>)",
               middle_of(born) - 8, y - 7, middle_of(end) - middle_of(born) + 16) +
          uses;
 }
 
-std::string rounded(double value) {
+std::string short_number(double value) {
   return value >= 1e7   ? text("{:.0f}M", value / 1e6)
          : value >= 1e4 ? text("{:.0f}k", value / 1e3)
                         : text("{:.0f}", value);
@@ -67,21 +67,21 @@ std::string timeline_of(const Finding& finding) {
       lives += life_of(program, at, std::exchange(y, y + kRow));
   }
   if (lives.empty()) return {};
-  std::string shapes = label(middle_of(count), 16, "middle", "end");
+  std::string shapes = svg_text(middle_of(count), 16, "middle", "end");
   for (size_t at = 0; at < count; ++at) {
     const Step& step = program.steps[at];
     const bool is_main = step.thread == Thread::main;
-    shapes += label(middle_of(at), 16, "middle", text("{} {}", at + 1, step.name()));
-    shapes += label(middle_of(at), 33, is_main ? "middle faint" : "middle other",
-                    step.body_of != kNoHandle ? text("in t{}", step.body_of)
-                                              : std::string(kThreadNames[int(step.thread)]));
+    shapes += svg_text(middle_of(at), 16, "middle", text("{} {}", at + 1, step.name()));
+    shapes += svg_text(middle_of(at), 33, is_main ? "middle faint" : "middle other",
+                       step.body_of != kNoHandle ? text("in t{}", step.body_of)
+                                                 : std::string(kThreadNames[int(step.thread)]));
   }
   std::vector<int> marks_at(count + 1);
   const auto mark = [&](int step, const char* style, const char* words) {
     const size_t at = std::min(size_t(step), count);
     shapes += text(R"(<rect x="{}" y="40" width="36" height="{}" class="band {}"/>)",
                    middle_of(at) - 18, y - 52, style);
-    shapes += label(middle_of(at), y + 4 + 15 * marks_at[at]++, text("middle {}", style), words);
+    shapes += svg_text(middle_of(at), y + 4 + 15 * marks_at[at]++, text("middle {}", style), words);
   };
   int failed = finding.failure.step;
   for (const Place& place : finding.failure.places) {
@@ -110,10 +110,10 @@ std::string chart_of(std::string_view title, const std::vector<std::pair<double,
   }
   return picture(
       int(kX + kWidth + 12), int(kY + kHeight + 24), title,
-      label(kX, 16, "", title) + label(kX - 6, kY + 4, "right faint", rounded(highest)) +
-          label(kX - 6, kY + kHeight + 4, "right faint", "0") +
-          label(kX + kWidth, kY + kHeight + 17, "right faint",
-                longest > 600 ? text("{:.0f} min", longest / 60) : text("{:.0f} s", longest)) +
+      svg_text(kX, 16, "", title) + svg_text(kX - 6, kY + 4, "right faint", short_number(highest)) +
+          svg_text(kX - 6, kY + kHeight + 4, "right faint", "0") +
+          svg_text(kX + kWidth, kY + kHeight + 17, "right faint",
+                   longest > 600 ? text("{:.0f} min", longest / 60) : text("{:.0f} s", longest)) +
           text(R"(<path d="M{} {}v{}h{}" class="axis"/><polyline points="{}" class="line"/>)", kX,
                kY, kHeight, kWidth, line));
 }

@@ -134,6 +134,7 @@ Summary summary_in(const Json& report, const fs::path& folder) {
   summary.programs = stats.at("programs");
   summary.steps = stats.at("steps");
   summary.seconds = stats.at("seconds");
+  summary.expected_seconds = stats.value("known_s", 0.0);
   summary.workers_lost = stats.at("workers_lost");
   summary.digest =
       parse_number<uint64_t>(stats.at("program_digest").get<std::string>(), 16).value_or(0);
@@ -235,6 +236,7 @@ void merge(Summary& whole, const Summary& part) {
   whole.digest += part.digest;
   whole.workers_lost += part.workers_lost;
   whole.seconds += part.seconds;
+  whole.expected_seconds += part.expected_seconds;
   whole.is_replay = whole.is_replay && part.is_replay;
   for (const Gap& gap : part.gaps) whole.add_gap(gap);
   whole.interrupted = whole.interrupted || part.interrupted;

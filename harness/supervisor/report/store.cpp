@@ -149,6 +149,7 @@ Json to_json(const Summary& summary) {
                   {{"programs", summary.programs},
                    {"steps", summary.steps},
                    {"seconds", rounded(summary.seconds)},
+                   {"known_s", rounded(summary.expected_seconds)},
                    {"program_digest", text("{:016x}", summary.digest)},
                    {"workers_lost", summary.workers_lost}}},
                  {"findings", Json::array()},

@@ -67,6 +67,7 @@ struct Summary {
   uint64_t digest = 0;
   uint64_t workers_lost = 0;
   double seconds = 0;
+  double expected_seconds = 0;  // Of all workers together, on known and accepted bugs.
   bool interrupted = false;
   int64_t worker_memory = 0;
   std::vector<Sample> history;

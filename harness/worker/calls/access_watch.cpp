@@ -15,7 +15,7 @@ namespace {
 constexpr size_t kMostStacks = 256;
 
 std::vector<Span> watched_pages;
-std::vector<Backtrace>* seen = nullptr;
+std::vector<Backtrace>* watched_stacks = nullptr;
 bool is_armed = false;
 struct sigaction outer_handler = {};
 
@@ -27,18 +27,18 @@ void arm(bool armed) {
   }
 }
 
-void on_fault(int signal, siginfo_t* info, void* context) {
+void on_watched_access(int signal, siginfo_t* info, void* context) {
   const Span byte = {uintptr_t(info->si_addr), uintptr_t(info->si_addr) + 1};
   const auto holds_it = [&](const Span& pages) { return pages.contains(byte); };
   if (!is_armed || std::ranges::none_of(watched_pages, holds_it))
     return outer_handler.sa_sigaction(signal, info, context);
   // The room was reserved, since a signal handler must not allocate.
-  if (seen->size() < kMostStacks) seen->push_back(Backtrace::capture());
+  if (watched_stacks->size() < kMostStacks) watched_stacks->push_back(Backtrace::capture());
   arm(false);
 }
 
 int on_python_event(PyObject*, PyFrameObject*, int, PyObject*) {
-  arm(seen->size() < kMostStacks);
+  arm(watched_stacks->size() < kMostStacks);
   return 0;
 }
 
@@ -50,9 +50,9 @@ AccessWatch::AccessWatch(std::vector<Span> blocks, std::vector<Backtrace>& stack
     block = {block.begin / page * page, (block.end + page - 1) / page * page};
   watched_pages = std::move(blocks);
   stacks.reserve(kMostStacks);
-  seen = &stacks;
+  watched_stacks = &stacks;
   struct sigaction action = {};
-  action.sa_sigaction = on_fault;
+  action.sa_sigaction = on_watched_access;
   action.sa_flags = SA_SIGINFO | SA_ONSTACK;
   sigaction(SIGSEGV, &action, &outer_handler);
   PyEval_SetTrace(on_python_event, nullptr);

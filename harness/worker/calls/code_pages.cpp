@@ -38,7 +38,7 @@ int add_segments(dl_phdr_info* object, size_t, void*) {
   return 0;
 }
 
-void on_fault(int signal, siginfo_t* info, void*) {
+void on_code_page_entered(int signal, siginfo_t* info, void*) {
   const auto address = uintptr_t(info->si_addr);
   const size_t index = executed_count++;
   const auto holds_it = [&](const Span& code) { return code.contains({address, address + 1}); };
@@ -56,7 +56,7 @@ std::vector<uint64_t> code_pages_of(const std::function<void()>& action) {
   executed.resize(kMostPages);
   executed_count = 0;
   struct sigaction handler = {};
-  handler.sa_sigaction = on_fault;
+  handler.sa_sigaction = on_code_page_entered;
   handler.sa_flags = SA_SIGINFO | SA_ONSTACK;
   sigaction(SIGSEGV, &handler, nullptr);
   for (const Span& code : segments) allow(code, PROT_READ);

@@ -157,8 +157,8 @@ Ref support(std::string_view name) {
 }
 
 int64_t reference_count(PyObject* object) {
-  return Ref::own(PyObject_CallFunctionObjArgs(PySys_GetObject("getrefcount"), object, nullptr))
-      .integer();
+  static PyObject* const count = Ref::borrow(PySys_GetObject("getrefcount")).release();
+  return Ref::own(PyObject_CallFunctionObjArgs(count, object, nullptr)).integer();
 }
 
 bool is_running() { return Py_IsInitialized() != 0; }

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <bit>
-#include <ctime>
 #include <utility>
 
 #include "core/gemm/plan.hpp"
+#include "core/support/clock.hpp"
 #include "core/support/strings.hpp"
 
 namespace tensorsan::gemm {
@@ -13,7 +13,6 @@ namespace {
 
 using namespace product;
 
-constexpr std::array kSides = {kM, kN, kK};
 // A kernel that only takes whole tiles takes one of these.
 constexpr int64_t kFirstSides[] = {8, 64, 4, 128, 48, 256};
 constexpr size_t kPlainVariants = 96;
@@ -72,8 +71,6 @@ std::array<int64_t, 3> sides_in(const Step& step) {
 void set_sides(Step& step, const std::array<int64_t, 3>& sides) {
   for (size_t i = 0; i < sides.size(); ++i) step.arguments[kSides[i]] = sides[i];
 }
-
-double processor_seconds() { return double(std::clock()) / CLOCKS_PER_SEC; }
 
 }  // namespace
 

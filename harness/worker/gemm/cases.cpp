@@ -13,7 +13,6 @@ namespace {
 
 using namespace product;
 
-constexpr std::array kSides = {kM, kN, kK};
 // In the units of cost_of(), which are about nanoseconds. A case that costs ten times this is kept
 // one time in ten, so that small and large cases get like shares of the time.
 constexpr double kCheapCost = 6000;

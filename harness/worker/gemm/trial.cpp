@@ -3,7 +3,6 @@
 #include <cinttypes>
 #include <cstdio>
 #include <cstring>
-#include <ctime>
 
 namespace tensorsan::gemm {
 namespace {
@@ -12,8 +11,6 @@ template <size_t N, typename... Arguments>
 void print_to(std::array<char, N>& line, const char* pattern, Arguments... arguments) {
   std::snprintf(line.data(), N, pattern, arguments...);
 }
-
-double processor_seconds() { return double(std::clock()) / CLOCKS_PER_SEC; }
 
 }  // namespace
 

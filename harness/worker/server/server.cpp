@@ -30,6 +30,7 @@
 #include "worker/protocols/protocol.hpp"
 #include "worker/runtimes/julia/runtime.hpp"
 #include "worker/runtimes/runtimes.hpp"
+#include "worker/server/huge_pages.hpp"
 #include "worker/transcript/transcript.hpp"
 
 namespace tensorsan {
@@ -107,6 +108,7 @@ void load_runtimes(const py::Ref& loader, Hello& hello) {
 }
 
 void run_batch(const Job& job) {
+  py::support("freeze_survivors")();
   Mix mix = {
       {}, {}, job.favoured, find_name<Scheduler>(kSchedulerNames, job.scheduler), job.longest};
   for (const std::string& name : job.scenarios) mix.scenarios.push_back(find_scenario(name));
@@ -198,6 +200,7 @@ extern "C" [[gnu::visibility("default")]] PyObject* tensorsan_load(PyObject* loa
 // not called, each child loads the runtimes for itself.
 extern "C" [[gnu::visibility("default")]] void tensorsan_serve(int socket, PyObject* loader) {
   Channel control((Descriptor(socket)));
+  move_heap_to_huge_pages();
   while (const auto request = control.receive()) {
     int64_t answer = -1;
     if (const auto child = parse_number<pid_t>(*request)) {

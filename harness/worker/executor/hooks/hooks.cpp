@@ -94,7 +94,7 @@ bool is_asked_for_by_library() {
 }
 
 // PYTHONMALLOC=debug makes this check too, but its padding hides overruns from ASan.
-PyMemAllocatorEx& checked(void* original) {
+PyMemAllocatorEx& original_allocator(void* original) {
   if (PyGILState_Check() == 0) {
     die_of(Kind::wrong_thread, "without-gil", "Python's allocator was called without the GIL");
   }
@@ -107,21 +107,21 @@ void check_python_allocator(PyMemAllocatorDomain domain) {
   PyMemAllocatorEx checking = {
       original,
       [](void* inner, size_t size) {
-        const auto& next = checked(inner);
+        const auto& next = original_allocator(inner);
         return allocation_fails(is_asked_for_by_library) ? nullptr : next.malloc(next.ctx, size);
       },
       [](void* inner, size_t count, size_t size) {
-        const auto& next = checked(inner);
+        const auto& next = original_allocator(inner);
         return allocation_fails(is_asked_for_by_library) ? nullptr
                                                          : next.calloc(next.ctx, count, size);
       },
       [](void* inner, void* block, size_t size) {
-        const auto& next = checked(inner);
+        const auto& next = original_allocator(inner);
         return next.realloc(next.ctx, block, size);
       },
       [](void* inner, void* block) {
         if (block == nullptr) return;
-        const auto& next = checked(inner);
+        const auto& next = original_allocator(inner);
         next.free(next.ctx, block);
       }};
   PyMem_SetAllocator(domain, &checking);

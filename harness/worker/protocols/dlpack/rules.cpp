@@ -6,9 +6,6 @@
 namespace tensorsan {
 namespace {
 
-using enum IfRefused;
-using enum Strength;
-
 constexpr const char* kHeader = "dlpack.h 1.3";
 constexpr const char* kExchange = "dlpack.h 1.3, DLPackExchangeAPI";
 constexpr const char* kPython = "Python specification for DLPack";
@@ -21,7 +18,7 @@ constexpr const char* kNeedsGpu = "it needs a GPU, where `run streams` checks it
 
 // Offers a native tensor with one quirk. Its 64 bytes are aligned, so no library has to copy it.
 #define QUIRK(name) \
-  "t0 = create native shape=2x3; t1 = craft t0 quirk=" name "; t2 = share t1 to=LIB"
+  "t0 = create native shape=2x8; t1 = craft t0 quirk=" name "; t2 = share t1 to=LIB"
 #define SEVENTEEN_AXES "1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x2"
 #define PROBE_EXPORT(rule) "t0 = ARRAY shape=2x3; probe t0 to=native rule=" #rule
 #define PROBE_IMPORT(rule) "t0 = create native shape=2x3; probe t0 to=LIB rule=" #rule
@@ -29,6 +26,8 @@ constexpr const char* kNeedsGpu = "it needs a GPU, where `run streams` checks it
 
 // clang-format off
 std::vector<Rule> make_rules() {
+  using enum IfRefused;
+  using enum Strength;
   return {
     {1, must, kPython, "arrays have both __dlpack__ and __dlpack_device__", {{PROBE_EXPORT(1)}}},
     {2, should, kExport, "__dlpack__ takes the four keywords", {{PROBE_EXPORT(2)}}},
