@@ -44,7 +44,12 @@ def test_planted_fault_is_caught_and_exported(tmp_path, module, fault):
     assert finding["signature"].startswith(FAULTS[module][fault]), done.stdout
     assert finding["libraries"] == [module]
     reproducer = done.reproducer(finding)
-    assert tensorsan(tmp_path, "replay", reproducer, "--attempts", 1).status == 0
+    on_twin = tensorsan(tmp_path, "replay", reproducer, "--attempts", 1)
+    if fault == "typestr_of_integers":
+        # The faulty arrays claim a type that the twin lacks, so the steps cannot run there.
+        assert (on_twin.status, "lacks the type" in on_twin.stdout) == (2, True)
+    else:
+        assert on_twin.status == 0, on_twin.stdout
     exported = tensorsan(tmp_path, "export", reproducer, "--attempts", 1, fault=fault)
     assert "\nConfirmed: " in exported.stdout, exported.stdout + exported.stderr
 

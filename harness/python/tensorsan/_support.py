@@ -65,6 +65,15 @@ class Exporter:
         return self._device
 
 
+class CpuExporter(Exporter):
+    """For a runtime that is itself under test, and so must keep the rule on streams."""
+
+    def __dlpack__(self, *, stream: Any = None, **keywords: Any) -> Any:
+        if stream is not None:
+            raise BufferError("the CPU has no streams")
+        return super().__dlpack__(**keywords)
+
+
 class OldExporter(Exporter):
     def __dlpack__(self, stream: Any = None) -> Any:  # type: ignore[override]
         return self._make(False, None)

@@ -72,10 +72,15 @@ void check_not_pinned(StepContext& context, const Refusal& refusal) {
     return step.thread == Thread::main && (is_ours || step.is(Op::create) || step.is(Op::drop) ||
                                            step.operation->group == Group::owner_change);
   };
+  // A share by a route that the owner lacks is skipped.
+  const auto has_exported = [&](const Step& step) {
+    return step.is(Op::share) &&
+           context.operand().runtime->info.offers.contains(route_of(step.get<Via>()).offer);
+  };
   const std::vector<Step>& steps = context.execution.program().steps;
   if (refusal.type != "BufferError" || context.execution.handles().size() > 1 ||
       !std::ranges::all_of(steps, is_plain) ||
-      std::ranges::count(std::span(steps).first(context.index), Op::share, &Step::op) == 0) {
+      std::ranges::none_of(std::span(steps).first(context.index), has_exported)) {
     return;
   }
   throw Violation{

@@ -152,7 +152,7 @@ class JuliaRuntime : public Runtime, Collector {
         return object_in(self->runtime_.enter("to_dlpack", {self->slot, asked[0].is_true()}));
       };
       auto noted = transcript::Scope::call("julia", "to_dlpack", this);
-      return noted.gives(py::support("Exporter")(py::function(make_capsule)));
+      return noted.gives(py::support("CpuExporter")(py::function(make_capsule)));
     }
 
     const int64_t slot;

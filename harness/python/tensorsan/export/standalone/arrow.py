@@ -232,7 +232,7 @@ class ArrowColumn:
 
 
 def destroy_arrow_capsule(capsule: int) -> None:
-    struct, memory = arrow_capsules.pop(capsule)
+    struct, memory, _ = arrow_capsules.pop(capsule)
     if struct.release:
         take_back(struct)
     make_unreadable(memory)
@@ -245,12 +245,14 @@ def arrow_capsule(struct: Any, name: bytes, quirks: Sequence[str]) -> Any:
     """`name` must be a constant."""
     memory = guarded(np.frombuffer(bytes(struct), np.uint8))
     struct = type(struct).from_address(memory.ctypes.data)
+    stays_mapped = []  # Or the next guarded array would get its addresses.
     if "released" in quirks and name != b"arrow_schema":
+        stays_mapped = arrow_exports[struct.private_data][1:]
         take_back(struct)
     name = b"something_else" if "wrong-capsule" in quirks else name
     ctypes.pythonapi.PyCapsule_New.restype = ctypes.py_object
     capsule = ctypes.pythonapi.PyCapsule_New(ctypes.byref(struct), name, capsule_destructor)
-    arrow_capsules[id(capsule)] = struct, memory
+    arrow_capsules[id(capsule)] = struct, memory, stays_mapped
     return capsule
 
 
