@@ -113,3 +113,37 @@ def test_wrong_strides_have_one_id_whether_or_not_they_leave_the_array(tmp_path)
         if len(ids) == 2:
             break
     assert ids["wrong-value"] == ids["out-of-bounds"]
+
+
+SCRATCH = """
+import os
+import numpy
+
+_scratch, _calls = {}, {"last": numpy.zeros(1)}
+
+def doubled(x):
+    if not os.environ["PLANTED_FAULT"]:
+        return x * 2
+    return numpy.multiply(x, 2, out=_scratch.setdefault((x.shape, x.dtype), x.copy()))
+
+def logged(x):
+    _calls["last"] = x.copy()
+    return _calls
+"""
+
+
+def test_a_result_that_a_later_call_overwrites_is_found_and_exported(tmp_path):
+    (tmp_path / "scratch.py").write_text(SCRATCH)
+    calls = [f"scratch.{name}(numpy.arange(3.0))" for name in ("doubled", "logged")]
+    (tmp_path / "example.py").write_text("\n".join(["import numpy, scratch", *calls]))
+
+    def overwritten(fault):
+        options = ["--from", "example.py", "--seed", 1, "--jobs", 1, "--programs", 3000]
+        run = tensorsan(tmp_path, "fuzz", "calls", "scratch", *options, fault=fault)
+        return [each for each in run.findings if each["signature"].startswith("result-overwritten")]
+
+    assert overwritten("") == []
+    (finding,) = overwritten("shares_scratch")
+    assert finding["function"] == "scratch.doubled"
+    reproducer = tmp_path / "tensorsan-out" / finding["reproducer"]
+    assert "Confirmed" in tensorsan(tmp_path, "export", reproducer, fault="shares_scratch").stdout

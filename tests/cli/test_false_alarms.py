@@ -158,3 +158,47 @@ def test_a_trap_in_our_own_code_is_not_the_librarys(tmp_path):
     done = tensorsan(tmp_path, "check", "adapter.py", *options)
     assert done.findings == []
     assert any("trapped in its own code" in note["text"] for note in done.report["notes"])
+
+
+VECTOR = """
+import ctypes, os
+import numpy
+
+libc = ctypes.CDLL(None)
+libc.malloc.restype = ctypes.c_void_p
+_log = []
+
+class Vector:
+    def __init__(self, values):
+        copy = numpy.array(values, numpy.float64)
+        if copy.ndim != 1:
+            raise ValueError("one axis is needed")
+        self.length, self.parent = len(copy), None
+        self.address = self.owned = libc.malloc(max(copy.nbytes, 1))
+        ctypes.memmove(self.address, copy.ctypes.data, copy.nbytes)
+        # A short log makes the leak meter run the program again.
+        _log[:] = [*_log[-4:], bytearray(1)]
+    def __del__(self, free=libc.free, pointer=ctypes.c_void_p):
+        free(pointer(getattr(self, "owned", None)))
+    @property
+    def __array_interface__(self):
+        return dict(version=3, shape=(self.length,), typestr="<f8", data=(self.address, False))
+    def tolist(self):
+        return list((ctypes.c_double * self.length).from_address(self.address))
+    def __getitem__(self, part):
+        start, stop, step = part.indices(self.length)
+        if step != 1:
+            raise ValueError("no steps")
+        view = Vector.__new__(Vector)
+        view.address, view.length = self.address + 8 * start, max(stop - start, 0)
+        view.parent = None if os.environ["PLANTED_FAULT"] else self
+        return view
+"""
+
+
+def test_a_converting_constructor_is_no_finding_and_a_dangling_slice_is_one(tmp_path):
+    (tmp_path / "vector.py").write_text(VECTOR)
+    check = ("check", "vector", "--scenario", "sharing", "--seed", 1, "--programs", 600)
+    tensorsan(tmp_path, *check).assert_clean()
+    found = tensorsan(tmp_path, *check, fault="slice_drops_parent").findings
+    assert [finding["signature"] for finding in found] == ["dangling-view [vector:drop] []"]

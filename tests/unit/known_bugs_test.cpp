@@ -99,7 +99,9 @@ TEST(KnownBugs, AnOverReadNamesItsKernel) {
   for (const KnownBug& bug : listed_bugs()) {
     for (const Pattern& pattern : bug.patterns) {
       if (pattern.checks != std::vector<std::string>{"reads-outside"}) continue;
-      EXPECT_FALSE(pattern.functions.empty() || pattern.kernels.empty()) << bug.name;
+      EXPECT_FALSE(pattern.functions.empty()) << bug.name;
+      // NumPy's own loops are the same code in every family.
+      EXPECT_FALSE(pattern.kernels.empty() && bug.library != "numpy") << bug.name;
     }
   }
 }

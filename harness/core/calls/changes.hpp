@@ -58,6 +58,7 @@ inline constexpr std::string_view kInvalidArgumentsTrait = "invalid-arguments";
 // The check of a worker that the search ended because a varied call took too long.
 inline constexpr const char* kTooSlowCheck = "too-slow";
 inline constexpr const char* kUninitialisedCheck = "uninitialised-result";
+inline constexpr const char* kOverwrittenCheck = "result-overwritten";
 // Follows a function's name in the key of its tally.
 inline constexpr std::string_view kTallySuffix = ":call";
 

@@ -57,6 +57,9 @@ struct Recording {
   std::vector<RecordedArray> arrays;
   std::vector<RecordedCall> calls;
   bool is_cut = false;  // Its arrays are parts of larger ones, and were never passed like this.
+
+  // Its one call takes no object, which could keep state from one call to the next.
+  bool is_one_plain_call() const { return calls.size() == 1 && objects.empty(); }
 };
 
 std::string recording_id(std::string_view json);

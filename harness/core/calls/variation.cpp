@@ -327,6 +327,33 @@ void call_again(Subject& subject) {
   for (const Step& call : calls) steps.push_back(step_on(Op::examine, call.result));
 }
 
+// Whether its values may be put in another order.
+bool is_data(const Step& step, const Subject& subject) {
+  return is_input(step) && has_numbers(step, subject.array_of(step)) &&
+         !is_index_type(subject.array_of(step).dtype) && !subject.array_of(step).is_plain_buffer();
+}
+
+// Appends the same steps again, on arrays of their own with other values in them.
+void repeat_on_other_arrays(Subject& subject, Thread thread) {
+  Program& program = subject.program;
+  const int shift = program.handle_count();
+  for (Step step : std::vector(program.steps)) {
+    step.result += shift;
+    for (int& operand : step.operands) operand += shift;
+    if (is_call(step)) step.thread = thread;
+    if (is_data(step, subject)) step.arguments[input::kBackwards] = 1;
+    program.steps.push_back(std::move(step));
+  }
+}
+
+// A function that returns memory which it keeps for itself overwrites its earlier result.
+void call_on_other_arrays(Subject& subject) {
+  if (has_lifetime_steps(subject.program) || !subject.recording.is_one_plain_call()) return;
+  const int first = subject.program.steps.back().result;
+  repeat_on_other_arrays(subject, Thread::main);
+  subject.program.steps.push_back(step_on(Op::examine, first));
+}
+
 // The second thread has arrays and objects of its own, with other values in them, so only what the
 // library shares behind its callers' backs can mix the two up.
 void call_from_two_threads(Subject& subject) {
@@ -334,17 +361,7 @@ void call_from_two_threads(Subject& subject) {
   Random& random = subject.random;
   if (has_lifetime_steps(program) || subject.cost == Cost::cheap) return;
   if (random.one_in(2)) change_equal_sides(subject);
-  const int shift = program.handle_count();
-  for (Step step : std::vector(program.steps)) {
-    step.result += shift;
-    for (int& operand : step.operands) operand += shift;
-    if (is_call(step)) step.thread = Thread::python1;
-    const bool is_data = is_input(step) && has_numbers(step, subject.array_of(step)) &&
-                         !is_index_type(subject.array_of(step).dtype) &&
-                         !subject.array_of(step).is_plain_buffer();
-    if (is_data) step.arguments[input::kBackwards] = 1;
-    program.steps.push_back(std::move(step));
-  }
+  repeat_on_other_arrays(subject, Thread::python1);
   std::ranges::stable_partition(program.steps, is_input);
   program.schedule = {random.one_in(4) ? Scheduler::free : Scheduler::random, random.next() >> 33,
                       0};
@@ -363,14 +380,14 @@ void change_surroundings(Subject& subject) {
 }
 
 constexpr Weighted<void(Subject&)> kVariations[] = {
-    {change_layout, 26},      {change_type_and_layout, 6},
-    {change_equal_sides, 16}, {change_one_size, 22},
-    {change_type, 4},         {change_elements, 8},
-    {change_integer, 10},     {change_several_integers, 6},
-    {make_read_only, 3},      {alias_output, 2},
-    {drop_early, 3},          {enlarge_argument, 1},
-    {call_again, 2},          {call_from_two_threads, 5},
-    {change_surroundings, 2}};
+    {change_layout, 26},       {change_type_and_layout, 6},
+    {change_equal_sides, 16},  {change_one_size, 22},
+    {change_type, 4},          {change_elements, 8},
+    {change_integer, 10},      {change_several_integers, 6},
+    {make_read_only, 3},       {alias_output, 2},
+    {drop_early, 3},           {enlarge_argument, 1},
+    {call_again, 2},           {call_from_two_threads, 5},
+    {call_on_other_arrays, 2}, {change_surroundings, 2}};
 
 // Gives an output that stands in for an input an array of its own again, with the input's values.
 void separate_aliases(Program& program, const Recording& recording) {

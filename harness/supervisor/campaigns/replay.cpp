@@ -53,7 +53,9 @@ std::unique_ptr<ForkServer> start_for(const Program& program, const ReplayPlan& 
     terminal::print_environment(server->hello);
     return server;
   } catch (const InputError& error) {
-    throw InputError(text("{}: {}", plan.file, error.what()));
+    if (plan.known_bug.empty()) throw InputError(text("{}: {}", plan.file, error.what()));
+    throw InputError(text("{}: {}; if the library is elsewhere, name it with --python or --blas",
+                          plan.known_bug, error.what()));
   }
 }
 

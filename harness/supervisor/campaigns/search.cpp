@@ -249,6 +249,10 @@ Finding Search::run_triage(const Candidate& candidate, TriageWorkers& workers,
   locked.unlock();
   Finding finding = triage(server_, workers, candidate, plan);
   locked.lock();
+  if (plan.detail == Detail::steps_only && finding.known != nullptr) {
+    summary_.notes["tensorsan:brief"] =
+        "showed the later known bugs as steps, to save time; `replay` shows their source code";
+  }
   return finding;
 }
 

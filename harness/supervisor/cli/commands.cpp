@@ -90,7 +90,14 @@ ReplayPlan replay_plan_in(const Options& options) {
 ReplayPlan with_known_program(ReplayPlan plan) {
   const auto& bugs = known_bugs();
   const auto bug = std::ranges::find(bugs, plan.file, &KnownBug::name);
-  if (bug == bugs.end() || std::filesystem::is_regular_file(plan.file)) return plan;
+  if (std::filesystem::is_regular_file(plan.file)) return plan;
+  if (bug == bugs.end()) {
+    if (std::filesystem::exists(plan.file) || plan.file.find_first_of("./") != std::string::npos)
+      return plan;
+    throw InputError(
+        text("no file or known bug is called {}; `tensorsan list` shows the known bugs",
+             printable(plan.file)));
+  }
   if (!std::filesystem::exists(bug->program_path()))
     throw InputError(
         text("no program is stored for {}; search for it, and use its reproducer", bug->name));

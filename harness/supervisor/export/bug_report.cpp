@@ -16,7 +16,7 @@ constexpr size_t kMostFrames = 3;
 constexpr std::array<std::string_view, kKindNames.size()> kExpectations = {
     "Memory stays valid while anything still points at it, or the call that would free it raises.",
     "Each tensor is released exactly once.",
-    "Nothing reaches past the memory that a tensor has; a refused call changes nothing.",
+    "Nothing reaches past the memory that a tensor has.",
     "Everything is released once its last holder is gone.",
     "Reference counts are the same afterwards as they were before.",
     "The values, the shape and the type are right, or the call raises.",
@@ -85,7 +85,8 @@ std::string bug_report(const Finding& finding, const Hello& environment, const E
     parts.push_back(text("This is already reported: <{}>", known->link));
   }
   if (done.script && !finding.listing.lines.empty())
-    parts.push_back(listing_block(finding.listing));
+    append(parts,
+           {"In short (the script below defines the helpers):", listing_block(finding.listing)});
   parts.emplace_back("## To reproduce");
   if (!is_confirmed) {
     append(parts, {"**" + markdown_text(verdict(done)) + "**",
@@ -98,7 +99,10 @@ std::string bug_report(const Finding& finding, const Hello& environment, const E
     append(parts, {code_block(kLanguageNames[int(done.script->language)], done.script->source),
                    code_block("sh", command_for(*done.script, done.path))});
   }
-  append(parts, {"## Expected", std::string(kExpectations[int(failure.kind)]), "## Actual"});
+  const bool was_refused = failure.signature.check == "refused-but-changed";
+  const std::string_view expected =
+      was_refused ? "A call that raises changes nothing." : kExpectations[int(failure.kind)];
+  append(parts, {"## Expected", std::string(expected), "## Actual"});
   if (is_confirmed) {
     parts.push_back(text("The script {}.", done.trial.ending));
     if (!done.trial.output.empty()) parts.push_back(code_block("", first_lines(done.trial.output)));

@@ -1,6 +1,7 @@
 // Scripts for programs of calls. Their statements come from core/calls/python_code.hpp.
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "core/calls/changes.hpp"
 #include "core/calls/input_values.hpp"
@@ -57,6 +58,7 @@ class CallScript {
       return guarded({text("on_two_threads(first, second, lambda seen, alone: {})", check)},
                      fill());
     }
+    if (failure_.signature.check == kOverwrittenCheck) return guarded(overwriting_calls(), fill());
     define("calls", program_);
     if (failure_.signature.is_drift()) return {"expect_no_leak(calls)"};
     if (failure_.output.empty()) return guarded({"calls()"}, fill());
@@ -66,6 +68,22 @@ class CallScript {
         guarded({is_uninitialised ? "expected = calls()" : "expected = plain_calls()"}, 0);
     append(lines, guarded({"seen = calls()"}, fill()));
     lines.push_back(text("expect_same(seen, expected, {})", epsilon()));
+    return lines;
+  }
+
+  // The failing step is the one that looks at an earlier call's result again.
+  Lines overwriting_calls() const {
+    const PythonCode code(program_, recording_, Audience::interpreter);
+    const Step* call = maker_of(program_, program_.steps[failure_.step].operands[0]);
+    const int called_at = int(call - program_.steps.data());
+    const std::string now = text("snapshot({})", code.expression_for(failure_.output, called_at));
+    Lines lines;
+    bool has_snapshot = false;
+    for (const auto& [statement, index] : code.statements) {
+      if (index > called_at && !std::exchange(has_snapshot, true))
+        lines.push_back("before = " + now);
+      lines.push_back(index == failure_.step ? text("expect_same({}, before, 0)", now) : statement);
+    }
     return lines;
   }
 
@@ -178,7 +196,7 @@ class CallScript {
       last.push_back(text("sys.path.insert(0, os.path.abspath({}))", literal(folder)));
     for (const std::string& module : recording_.imports) last.push_back("import " + module);
     append(last, {"", "# Recorded calls may write files.",
-                  "scratch = tempfile.TemporaryDirectory()", "os.chdir(scratch.name)", "", ""});
+                  "_folder = tempfile.TemporaryDirectory()", "os.chdir(_folder.name)", "", ""});
     return join(imports, "\n") + "\n" + helpers + joined(last);
   }
 

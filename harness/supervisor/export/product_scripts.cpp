@@ -116,7 +116,8 @@ std::vector<Script> product_scripts(ForkServer& server, const Finding& finding,
   for (Script& draft : drafts) {
     draft.variables = variables;
     if (!environment.kernels.empty())
-      draft.remarks.push_back(text("The kernels in use were {}.", environment.kernels));
+      draft.remarks.push_back(
+          text("The library called the family of CPU kernels in use `{}`.", environment.kernels));
   }
   return drafts;
 }

@@ -95,11 +95,12 @@ class Normalizer {
   bool rewrite_one_step() {
     for (size_t i = 0; i < best_.program.steps.size(); ++i) {
       const Step& step = best_.program.steps[i];
-      const bool has_changed =
-          step.is(Op::multiply) ? use_column_order(i) || use_only_cblas(i) || move_to_guard(i) ||
-                                      use_least_remainders(i)
-          : is_source(step) ? simplify_shape(i) || widen_to_float32(i)
-                            : create_directly(i) || use_plain_stride(i) || use_first_route(i);
+      const bool has_changed = step.is(Op::multiply)
+                                   ? use_column_order(i) || use_only_cblas(i) || move_to_guard(i) ||
+                                         use_least_remainders(i)
+                               : is_source(step) ? simplify_shape(i) || widen_to_float32(i)
+                                                 : create_directly(i) || use_plain_stride(i) ||
+                                                       create_in_importer(i) || use_first_route(i);
       if (has_changed) return true;
     }
     return false;
@@ -171,6 +172,30 @@ class Normalizer {
       const Cause cause = plain_cause(rewritten.failure, rewritten.program);
       return cause.conditions.contains("strided") &&
              explains(cause, plain_cause(original.failure, original.program));
+    });
+  }
+
+  // A view that outlives its parent's memory does so however the library made the parent. The
+  // minimiser tries only the imported type, which the library's constructor may lack.
+  bool create_in_importer(size_t index) {
+    const Step& step = best_.program.steps[index];
+    const auto type = step.is(Op::share) ? result_type(best_.program, step) : std::nullopt;
+    const auto views_it = [&](const Step& other) {
+      return other.is(Op::view) && contains(other.operands, step.result);
+    };
+    if (!type || step.runtime == "native" || best_.failure.signature.check != "dangling-view" ||
+        type->shape.size() > kMaxRank || count_if_filled(type->shape) > kMaxElements ||
+        std::ranges::none_of(best_.program.steps, views_it)) {
+      return false;
+    }
+    Program program = best_.program;
+    Step& created = program.steps[index] = Step(Op::create);
+    created.result = step.result;
+    created.runtime = step.runtime;
+    created.shape = type->shape;
+    return std::ranges::any_of(words_of("float32 float64 int32 int64 uint8"), [&](auto dtype) {
+      created.set("dtype", dtype);
+      return adopt_if(program, fails_alike_by_other_route);
     });
   }
 

@@ -64,7 +64,8 @@ std::string script_lines(const Place& place) {
 }
 
 std::string describe(const KnownBug& bug) {
-  return text("  upstream: {} ({})\n", bug.title, bug.link.empty() ? "no report found" : bug.link);
+  return text("  upstream: {} ({})\n  listed as {}\n", bug.title,
+              bug.link.empty() ? "no report found" : bug.link, bug.name);
 }
 
 // The finding's source code, or its steps if it has none. Each step's number stands beside its

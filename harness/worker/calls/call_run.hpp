@@ -25,7 +25,8 @@ struct CallRun {
   std::vector<Backtrace> readers = {};
   // The recording's pickled objects. Each thread has copies of its own.
   std::map<Thread, std::vector<py::Ref>> objects = {};
-  int last_change = -1;  // The last step that may have written to a result.
+  int last_change = -1;          // The last step that may have written to a result.
+  int last_unrelated_call = -1;  // The last call that was given nothing which an earlier one had.
 };
 
 }  // namespace tensorsan::calls

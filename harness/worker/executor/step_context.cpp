@@ -81,14 +81,15 @@ Handle& StepContext::make(Held held, Runtime* runtime, Provenance provenance) {
   return *result;
 }
 
+// A leak in such an export would be put down to every step that makes a tensor.
+bool StepContext::skips_locating() const {
+  return result->runtime->is_located_by_export &&
+         execution.purpose_ == Execution::Purpose::measuring_leaks;
+}
+
 void StepContext::observe_result() {
   Handle& handle = *result;
-  if (handle.provenance.has_nulls) return;
-  // A leak in such an export would be put down to every step that makes a tensor.
-  if (handle.runtime->is_located_by_export &&
-      execution.purpose_ == Execution::Purpose::measuring_leaks) {
-    return;
-  }
+  if (handle.provenance.has_nulls || skips_locating()) return;
   const auto view = call([&] {
     if (PyObject* object = handle.held->python(); object != nullptr && !position.scheduler) {
       const py::Gil gil;

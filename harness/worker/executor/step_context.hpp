@@ -55,6 +55,8 @@ class StepContext {
   // Starts the step's result, which becomes a handle if the step ends well.
   Handle& make(Held held, Runtime* runtime, Provenance provenance);
 
+  // Whether observe_result() leaves the result alone in this run, though it could locate it.
+  bool skips_locating() const;
   // Asks the result's runtime where its memory is, and starts to watch that.
   void observe_result();
 

@@ -214,6 +214,15 @@ class Call {
   std::vector<const Input*> inputs_;
 };
 
+// Whether the call was given nothing that an earlier one had, and so should not affect its result.
+bool is_unrelated_to_earlier_calls(const StepContext& context, const CallRun& run) {
+  const auto shares_operand = [&](const auto& earlier) {
+    const Step& call = context.execution.program().steps[earlier.second.step];
+    return std::ranges::find_first_of(call.operands, context.step.operands) != call.operands.end();
+  };
+  return run.recording.is_one_plain_call() && std::ranges::none_of(run.outcomes, shares_operand);
+}
+
 void run_call(StepContext& context) {
   CallRun& run = run_of_step();
   context.blame.add_site(run.recording.sites[call_index_of(context.step)]);
@@ -222,11 +231,12 @@ void run_call(StepContext& context) {
   };
   if (run.is_in_order && std::ranges::any_of(run.outcomes, raised_before))
     context.blame.add_trait(kAfterRaisingTrait);
+  (is_unrelated_to_earlier_calls(context, run) ? run.last_unrelated_call : run.last_change) =
+      context.index;
   // The maps change only here, under the model's lock.
   CallOutcome& outcome =
       run.outcomes[context.step.result] = {.step = context.index, .raised = true, .outputs = {}};
   std::vector<py::Ref>& objects = run.objects[context.step.thread];
-  run.last_change = context.index;
   Held held = context.attempt([&] {
     const py::Gil gil;
     return std::make_shared<CallResult>(Call(context, run).make(objects, outcome), context.step);
@@ -248,11 +258,20 @@ void examine(StepContext& context) {
   // Memory outside the guarded heap shows that it was freed only by changing.
   const Outcomes earlier = {*run.outcomes.find(call.result)};
   if (run.last_change > earlier.begin()->second.step) return;
-  if (const auto changed = differences(now, earlier, 0); !changed.empty()) {
-    throw Violation{
-        Kind::use_after_free, "dangling-result",
-        "the result changed when its owner was dropped: " + describe(changed[0], now, earlier)};
+  const auto changed = differences(now, earlier, 0);
+  if (changed.empty()) return;
+  const std::string how = describe(changed[0], now, earlier);
+  if (run.last_unrelated_call <= earlier.begin()->second.step) {
+    throw Violation{Kind::use_after_free, "dangling-result",
+                    "the result changed when its owner was dropped: " + how};
   }
+  const std::string& path = now[call.result].outputs[changed[0].output].path;
+  // An object or a dict may be a registry or a cache, which is meant to change.
+  if (path.find_first_of(".'") != std::string::npos) return;
+  Failure failure = {Kind::wrong_value, context.blame.signature(kOverwrittenCheck),
+                     "a call on other arrays overwrote the earlier result: " + how, context.index};
+  failure.output = path;
+  context.execution.fail(std::move(failure));
 }
 
 void enlarge(StepContext& context) {

@@ -119,7 +119,8 @@ bool check_arrival(StepContext& context, const Exchange& sent) {
       made.view()->dtype != type && made.view()->dtype->size == type->size) {
     context.state.note("exports-storage-type", *sent.sender,
                        "exports some types that DLPack lacks as the integers that store them");
-  } else if (type != nullptr) {
+  } else if (type != nullptr && !context.skips_locating()) {
+    // An importer may have chosen another type, which only locating the result would show.
     expect_contents(made, as_it_may_arrive(made, sent), context.step);
   }
   if (!sent.elements || made.view() == nullptr || sent.elements->count() == 0) return true;
