@@ -4,6 +4,8 @@
 #include <cstdio>
 #include <cstring>
 
+#include "core/support/clock.hpp"
+
 namespace tensorsan::gemm {
 namespace {
 
