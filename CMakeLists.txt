@@ -3,6 +3,7 @@ project(tensorsan VERSION 0.1.0 LANGUAGES C CXX)
 
 option(TENSORSAN_TESTS "Build the tests, the planted faults and the examples" ON)
 option(TENSORSAN_WERROR "Treat compiler warnings as errors" OFF)
+option(TENSORSAN_HUNT_APART "Leave the libraries of hunts out of the target `tensorsan`" OFF)
 option(TENSORSAN_UNITY "Compile the files of each folder together, which is much quicker" ON)
 option(TENSORSAN_UBSAN "Stop at undefined behaviour in tensorsan's own code" ON)
 

@@ -75,7 +75,8 @@ ensure_environment() {
 # Arguments go to CMake.
 # shellcheck disable=SC2120 # ci/self-check gives some.
 configure() {
-  local options=(-DPython_EXECUTABLE="$environment/bin/python" -DTENSORSAN_WERROR=ON)
+  local options=(-DPython_EXECUTABLE="$environment/bin/python" -DTENSORSAN_WERROR=ON
+    -DTENSORSAN_HUNT_APART=ON)
   if [[ -x $environment/bin/clang++ ]]; then
     options+=(-DCMAKE_C_COMPILER="$environment/bin/clang" -DCMAKE_PREFIX_PATH="$environment"
       -DCMAKE_CXX_COMPILER="$environment/bin/clang++")
@@ -87,7 +88,7 @@ configure() {
     -DCMAKE_MAKE_PROGRAM="$environment/bin/ninja" "${options[@]}" "$@"
 }
 
-# Makes sure that the CMake target is built.
+# Makes sure that the CMake targets are built.
 set_up() {
   mkdir -p "$build_root" || fail "cannot create $build_root: set TENSORSAN_BUILD_ROOT"
   # Two commands started together would build over each other.
@@ -98,6 +99,6 @@ set_up() {
     echo "tensorsan: building (a few minutes, once)" >&2
     configure
   fi
-  quietly "build" "$environment/bin/ninja" -C "$build" "$1"
+  quietly "build" "$environment/bin/ninja" -C "$build" "$@"
   exec 9>&-
 }

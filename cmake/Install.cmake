@@ -1,7 +1,7 @@
 # The program finds the rest at ../lib/tensorsan, so these folders do not follow GNUInstallDirs.
 include(CMakePackageConfigHelpers)
 
-install(TARGETS tensorsan_program EXPORT tensorsan RUNTIME DESTINATION bin)
+install(TARGETS tensorsan EXPORT tensorsan RUNTIME DESTINATION bin)
 install(DIRECTORY "${TENSORSAN_LIB_DIR}" DESTINATION lib USE_SOURCE_PERMISSIONS
   PATTERN __pycache__ EXCLUDE)
 install(FILES ${TENSORSAN_ASAN_RUNTIME} ${TENSORSAN_TSAN_RUNTIME} DESTINATION lib/tensorsan)

@@ -19,4 +19,4 @@ endfunction()
 tensorsan_precompile(tensorsan_core tensorsan_scenarios tensorsan_memory tensorsan_runtimes
   tensorsan_worker)
 tensorsan_precompile(tensorsan_hunt tensorsan_hunt_cpython)
-tensorsan_precompile(tensorsan_supervisor tensorsan_program tensorsan_unit_tests)
+tensorsan_precompile(tensorsan_supervisor tensorsan tensorsan_unit_tests)

@@ -6,7 +6,7 @@ add_custom_command(OUTPUT seeds.stamp DEPENDS ${seeds} VERBATIM
     "${TENSORSAN_LIB_DIR}/corpus"
   COMMAND "${CMAKE_COMMAND}" -E touch seeds.stamp)
 add_custom_target(tensorsan_seeds DEPENDS seeds.stamp)
-add_dependencies(tensorsan_program tensorsan_seeds)
+add_dependencies(tensorsan tensorsan_seeds)
 
 if(NOT TENSORSAN_LIBFUZZER)
   message(STATUS "This compiler has no libFuzzer; `tensorsan fuzz` will use its plain engine")
@@ -21,7 +21,7 @@ target_link_libraries(tensorsan_libfuzzer PRIVATE tensorsan_entry_points "${TENS
 target_link_options(tensorsan_libfuzzer PRIVATE LINKER:--wrap=__sanitizer_set_death_callback
   "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/libfuzzer/preloaded.map")
 set_target_properties(tensorsan_libfuzzer PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${TENSORSAN_LIB_DIR}")
-add_dependencies(tensorsan_program tensorsan_libfuzzer)
+add_dependencies(tensorsan tensorsan_libfuzzer)
 
 if(NOT Python_Development.Embed_FOUND)
   message(STATUS "This Python has no libpython, so the libFuzzer executables are not built")

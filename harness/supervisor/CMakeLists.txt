@@ -19,17 +19,13 @@ set_source_files_properties(export/trial.cpp PROPERTIES COMPILE_DEFINITIONS
   "TENSORSAN_COMPILER=\"${compiler}\"")
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
-# Building this target gives all that the searches need. `tensorsan` adds the libraries of hunts.
-add_executable(tensorsan_program ${cli_sources})
-target_link_libraries(tensorsan_program PRIVATE tensorsan_supervisor)
-set_target_properties(tensorsan_program PROPERTIES OUTPUT_NAME tensorsan EXPORT_NAME tensorsan
-  RUNTIME_OUTPUT_DIRECTORY "${TENSORSAN_BIN_DIR}")
-add_custom_target(tensorsan ALL)
-add_dependencies(tensorsan tensorsan_program)
+add_executable(tensorsan ${cli_sources})
+target_link_libraries(tensorsan PRIVATE tensorsan_supervisor)
+set_target_properties(tensorsan PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${TENSORSAN_BIN_DIR}")
 tensorsan_run_time_files(export/helpers export *.hpp *.py *.jl)
 
 # The supervisor mostly waits, and optimising it would double the time to a first result.
-foreach(target tensorsan_program tensorsan_supervisor)
+foreach(target tensorsan tensorsan_supervisor)
   target_compile_options(${target} PRIVATE -O0)
   tensorsan_compile_by_folder(${target})
 endforeach()

@@ -1,7 +1,7 @@
 # ci/self-check builds these with a sanitizer. An ordinary build only gives the linter their flags.
 
 # The program again, without the worker's libraries: those must not be instrumented.
-get_target_property(cli_sources tensorsan_program SOURCES)
+get_target_property(cli_sources tensorsan SOURCES)
 add_executable(tensorsan_supervisor_alone EXCLUDE_FROM_ALL ${cli_sources})
 target_link_libraries(tensorsan_supervisor_alone PRIVATE tensorsan_supervisor)
 target_compile_options(tensorsan_supervisor_alone PRIVATE -O0)

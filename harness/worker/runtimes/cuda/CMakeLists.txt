@@ -33,7 +33,7 @@ function(tensorsan_driver_module name)
   target_link_libraries(${name} PRIVATE tensorsan_options)
   target_link_options(${name} PRIVATE LINKER:--no-undefined)
   set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${TENSORSAN_LIB_DIR}")
-  add_dependencies(tensorsan_program ${name})
+  add_dependencies(tensorsan ${name})
 endfunction()
 
 tensorsan_driver_module(tensorsan_driver driver/context.cpp driver/cuda_device.cpp
