@@ -202,3 +202,10 @@ def test_a_converting_constructor_is_no_finding_and_a_dangling_slice_is_one(tmp_
     tensorsan(tmp_path, *check).assert_clean()
     found = tensorsan(tmp_path, *check, fault="slice_drops_parent").findings
     assert [finding["signature"] for finding in found] == ["dangling-view [vector:drop] []"]
+
+
+def test_our_producer_offers_no_buffer_with_more_axes_than_python_allows(tmp_path):
+    steps = [f"t0 = forge native shape={'x'.join('1' * 65)}", "t1 = share t0 to=native via=buffer"]
+    done = tensorsan(tmp_path, "replay", write_program(tmp_path, *steps), "--attempts", 1)
+    assert done.status == 0, done.stdout
+    assert "no buffer has so many axes" in done.stdout

@@ -44,6 +44,7 @@ void fill(Py_buffer& buffer, const NativeTensor& tensor, int flags) {
   const bool is_indirect = tensor.has("suboffsets") && view.rank() > 0;
   if (asks_for(flags, PyBUF_WRITABLE) && view.read_only)
     throw Refusal{"BufferError", "it is read-only"};
+  if (view.rank() > PyBUF_MAX_NDIM) throw Refusal{"BufferError", "no buffer has so many axes"};
   if (is_indirect && !asks_for(flags, PyBUF_INDIRECT))
     throw Refusal{"BufferError", "it needs suboffsets"};
 
