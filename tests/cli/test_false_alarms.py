@@ -209,3 +209,12 @@ def test_our_producer_offers_no_buffer_with_more_axes_than_python_allows(tmp_pat
     done = tensorsan(tmp_path, "replay", write_program(tmp_path, *steps), "--attempts", 1)
     assert done.status == 0, done.stdout
     assert "no buffer has so many axes" in done.stdout
+
+
+def test_a_collection_inside_an_injected_collection_is_no_crash(tmp_path):
+    pytest.importorskip("torch", reason="the outer collection starts in a call of PyTorch")
+    steps = ["t0 = create native", "t1 = create numpy", "t2 = callback"]
+    steps += ["drop t0 how=nogil in=t2 gc=1", "finalize t1 t2", "t3 = create torch", "cycle t1"]
+    program = write_program(tmp_path, *steps, "t4 = keep t3 by=grad gc=1")
+    done = tensorsan(tmp_path, "replay", program, "--attempts", 1)
+    assert done.status == 0, done.stdout

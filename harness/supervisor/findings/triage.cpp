@@ -155,7 +155,9 @@ class Triage {
     classify(finding);
     if (novelty_ == Novelty::unexpected || !needs_trigger_of(worker, candidate, stored))
       return std::nullopt;
-    const bool needs_rate = novelty_ == Novelty::expected && plan_.detail == Detail::full;
+    // Each run of a hang takes seconds.
+    const bool needs_rate = novelty_ == Novelty::expected && plan_.detail == Detail::full &&
+                            failure->kind != Kind::deadlock;
     while (needs_rate && finding.attempts < kAttempts) {
       const Result result = worker.run(stored);
       if (result.was_cut_short) break;

@@ -130,6 +130,8 @@ void check_python_allocator(PyMemAllocatorDomain domain) {
 Collector* other_collector = nullptr;
 constexpr std::chrono::milliseconds kCollectionPatience(150);
 std::future<void>& late_collection = *new std::future<void>;  // Never destroyed, which would wait.
+// A collection may run callbacks, whose own steps must not wait for it.
+[[gnu::tls_model("initial-exec")]] thread_local bool runs_late_collection = false;
 
 void collect_now() {
   const py::Gil held;
@@ -146,8 +148,11 @@ void collect_now() {
 void collect_here() {
   if (!py::is_running()) return;
   if (py::holds_gil()) return collect_now();
-  if (late_collection.valid()) return;
-  late_collection = std::async(std::launch::async, collect_now);
+  if (runs_late_collection || late_collection.valid()) return;
+  late_collection = std::async(std::launch::async, [] {
+    runs_late_collection = true;
+    collect_now();
+  });
   // It may need a lock that this thread holds and that we cannot see. A real program would go on.
   const bool may_be_slow = other_collector != nullptr && other_collector->is_in_use();
   if (may_be_slow || late_collection.wait_for(kCollectionPatience) == std::future_status::ready) {
@@ -178,7 +183,7 @@ std::span<const Redirection> gil_hooks() {
 }
 
 void await_injected_collection() {
-  if (!late_collection.valid()) return;
+  if (runs_late_collection || !late_collection.valid()) return;
   const py::WithoutGil unlocked;
   late_collection.get();
 }
