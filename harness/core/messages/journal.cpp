@@ -23,7 +23,9 @@ std::string dump(const Json& json, int indent = -1) {
 
 Json json_of(const Event& event) {
   Json json = {{"action", kActionNames[int(event.action)]}};
-  if (event.point > 0) json.update({{"line", event.line}, {"point", event.point}});
+  if (event.point > 0 || !event.line.empty()) {
+    json.update({{"line", event.line}, {"point", event.point}});
+  }
   return json;
 }
 
