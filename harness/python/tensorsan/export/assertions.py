@@ -175,7 +175,7 @@ class AssertionWriter(ast.NodeTransformer):
             "values": f"{array}.tolist()",
             "last_value": f"last_element({array})",
             "shape": f"{array}.shape",
-            "dtype": f"type_name(struct_of({array}))" if has_struct else f"{array}.dtype.name",
+            "dtype": f"type_name(struct_of({array}))" if has_struct else f"dtype_name({array})",
             "address": f"{array}.ctypes.data",
             "is_writable": f"{array}.flags.writeable",
             "descriptor": f"struct_of({array})",

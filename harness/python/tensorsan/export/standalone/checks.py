@@ -30,6 +30,12 @@ def expect_values(actual: Any, expected: Any) -> None:
             expect(f"element {i}", 0 if value is None else value, wanted)
 
 
+def dtype_name(array: Any) -> str:
+    """NumPy's own name leaves the byte order out, and differs by platform for long doubles."""
+    name = {"g": "longdouble", "G": "clongdouble"}.get(array.dtype.char, array.dtype.name)
+    return str(name) if array.dtype.isnative else f"swapped_{name}"
+
+
 def last_element(array: Any) -> Any:
     return array[(-1,) * array.ndim].item()
 
