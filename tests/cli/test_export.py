@@ -119,6 +119,20 @@ def test_pinned_finding_is_confirmed_by_a_short_script(tmp_path, name, expected,
     assert "- torch 2.14." in sections["Versions"]
 
 
+@pytest.mark.parametrize(
+    ("name", "faulty", "harmless"),
+    [
+        ("numpy-struct-loses-byte-order", "np.asarray(WithStruct(t0))", "t0"),
+        ("numpy-struct-widens-text", "'__array_struct__'", "'__array_interface__'"),
+    ],
+)
+def test_script_for_a_wrong_type_passes_without_the_faulty_call(tmp_path, name, faulty, harmless):
+    assert "\nConfirmed: " in export(tmp_path, name)
+    (script,) = tmp_path.glob("*_repro.py")
+    script.write_text(script.read_text().replace(faulty, harmless))
+    assert statuses(tmp_path, [""], script.with_suffix(".md").name) == [0]
+
+
 @pytest.mark.skipif("TENSORSAN_ALL_FAULTS" not in os.environ, reason="set TENSORSAN_ALL_FAULTS=1")
 @pytest.mark.parametrize("search", ["run", "check torch", "fuzz dlpack --target torch"])
 def test_every_single_threaded_pinned_finding_is_confirmed(tmp_path, search):

@@ -11,6 +11,13 @@
 
 namespace tensorsan {
 
+// What can be told of an array whose type we have no name for.
+struct UnnamedElements {
+  uintptr_t address;
+  Shape shape;
+  int64_t element_size;
+};
+
 // What a handle holds. Destroying it lets go. Methods take the GIL if they need it.
 class Object {
  public:
@@ -18,6 +25,8 @@ class Object {
 
   // Where its elements are now, if that can be told.
   virtual std::optional<TensorView> describe() { return std::nullopt; }
+  // For when `describe` gave nothing.
+  virtual std::optional<UnnamedElements> describe_unnamed() { return std::nullopt; }
   // The Python object to give a consumer of `offer`. The caller holds the GIL.
   virtual py::Ref exporter(std::string_view offer) = 0;
   // Throws a Violation if something that it was promised has gone. Calls no library.

@@ -146,6 +146,17 @@ class AdapterRuntime : public Runtime {
       return std::nullopt;
     }
 
+    std::optional<UnnamedElements> describe_unnamed() override {
+      const py::Gil gil;
+      const auto in_transcript = transcript::native("inspect", this);
+      if (!runtime_.info.can("describe") || !object_.has("itemsize")) return std::nullopt;
+      const py::Ref size = object_.attribute("itemsize");
+      const py::Ref layout = runtime_.call("describe", object_);
+      if (layout.is_none() || PyIndex_Check(size.get()) == 0) return std::nullopt;
+      const auto fields = layout.items();
+      return {{uintptr_t(fields.at(0).integer()), shape_of(fields.at(2)), size.integer()}};
+    }
+
     py::Ref exporter(std::string_view offer) override {
       return runtime_.info.can("expose") ? runtime_.call("expose", object_, offer) : object_;
     }

@@ -1,5 +1,6 @@
 #include "worker/executor/steps/locations.hpp"
 
+#include "core/support/format.hpp"
 #include "worker/oracles/results.hpp"
 
 namespace tensorsan {
@@ -36,6 +37,21 @@ void locate_result(StepContext& context, const Contents& expected, bool is_strid
   }
   made.shadow.reset();
   if (is_strided) made.provenance.quirks.emplace_back("strided");
+}
+
+void check_element_size(StepContext& context, const TensorView& sent) {
+  const Handle& made = *context.result;
+  if (made.view() != nullptr || context.skips_locating() || sent.count() == 0) return;
+  const auto arrived = context.call([&] { return made.held->describe_unnamed(); });
+  const int64_t size = sent.dtype->size;
+  if (!arrived || arrived->address != sent.address || arrived->shape != sent.shape ||
+      arrived->element_size <= size) {
+    return;
+  }
+  throw Violation{Kind::out_of_bounds, "wrong-dtype",
+                  text("after `{}`, the same memory has elements of {} bytes, not {}",
+                       context.step.name(), arrived->element_size, size)}
+      .shown_by(text("expect('the size of an element', subject.itemsize, {})", size));
 }
 
 void check_by_reading(StepContext& context) {

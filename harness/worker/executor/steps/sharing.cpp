@@ -323,6 +323,7 @@ void share(StepContext& context) {
     check_contiguity(context, source);
   locate_result(context, sent.contents.value_or(Contents()),
                 sent.elements && !sent.elements->is_compact());
+  if (sent.elements) check_element_size(context, *sent.elements);
   const bool shares = check_arrival(context, sent);
   if (!sent.by_dlpack && !route.protocol.empty()) check_by_reading(context);
   if (!shares && sent.by_dlpack && context.blame.traits.empty() &&
