@@ -48,9 +48,10 @@ def outcome(letter, routine, step):
         getattr(load(), f"cblas_{letter}dotu_sub")(N, x, -step, a, 1, y)
     elif routine == "copy by CBLAS":
         getattr(load(), f"cblas_{letter}copy")(N, x, -step, y, 1)
-    elif routine == "rot":
-        name = "csrot_" if letter == "c" else "zdrot_"
-        getattr(load(), name)(*(part for word in "nxyss" for part in words[word]))
+    elif routine == "rot by CBLAS":
+        name = "cblas_csrot" if letter == "c" else "cblas_zdrot"
+        real = ctypes.c_float if letter == "c" else ctypes.c_double
+        getattr(load(), name)(N, x, -step, y, 1, real(1), real(1))
     else:
         listed = (words.get(word, [word.encode()]) for word in ROUTINES[routine].split())
         getattr(load(), f"{letter}{routine}_")(*(part for parts in listed for part in parts))
@@ -61,5 +62,5 @@ def is_as_with_a_short_step(letter, routine):
     return outcome(letter, routine, STEP) == outcome(letter, routine, 2)
 
 
-NAMES = ("dot", "copy by CBLAS", "rot", *ROUTINES)
+NAMES = ("dot", "copy by CBLAS", "rot by CBLAS", *ROUTINES)
 judge({t + name: partial(is_as_with_a_short_step, t, name) for t in "cz" for name in NAMES})

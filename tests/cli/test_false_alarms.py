@@ -211,6 +211,16 @@ def test_our_producer_offers_no_buffer_with_more_axes_than_python_allows(tmp_pat
     assert "no buffer has so many axes" in done.stdout
 
 
+@pytest.mark.parametrize("dtype", ["bytes4", "text1", "longdouble"])
+def test_our_producer_swaps_no_bytes_where_its_format_cannot_say_so(tmp_path, dtype):
+    pytest.importorskip("numpy", reason="only NumPy makes these types")
+    steps = [f"t0 = create numpy shape=1 dtype={dtype}", "t1 = share t0 to=native via=buffer"]
+    steps += ["t2 = craft t1 quirk=swapped-bytes", "t3 = share t2 to=native via=buffer"]
+    done = tensorsan(tmp_path, "replay", write_program(tmp_path, *steps), "--attempts", 1)
+    assert done.status == 0, done.stdout
+    assert "its bytes are not swapped" in done.stdout
+
+
 def test_a_collection_inside_an_injected_collection_is_no_crash(tmp_path):
     pytest.importorskip("torch", reason="the outer collection starts in a call of PyTorch")
     steps = ["t0 = create native", "t1 = create numpy", "t2 = callback"]

@@ -21,6 +21,8 @@ constexpr double kThreadsCost = 3e7;
 constexpr double kKernelThreadsCost = 5e5;
 constexpr double kSlowElementCost = 12;  // Of an element that is made or checked on its own.
 constexpr double kPageCost = 8000;
+// A back end that is not quick takes far longer to call, so a size or a stride adds less to that.
+constexpr double kSlowBackendDiscount = 8;
 constexpr int64_t kWideStride = 8192;
 constexpr std::array kStrides = {of_operand(kPad, 0), of_operand(kInc, 0), of_operand(kPad, 1),
                                  of_operand(kInc, 1), of_operand(kPad, 2), of_operand(kInc, 2)};
@@ -142,8 +144,7 @@ double cost_of(const Step& step, bool is_quick) {
                                : routine.storage == Storage::banded ? work
                                                                     : k * k / 2;
   const double cost = elements + kSlowElementCost * slow_elements + work / (is_quick ? 16 : 1);
-  // The others take far longer to call, whatever the size.
-  return is_quick ? cost : cost / 8;
+  return is_quick ? cost : cost / kSlowBackendDiscount;
 }
 
 // Gives the sides that the routine does not take the values that they really have.
@@ -158,14 +159,14 @@ void tie_sides(Step& step) {
 double most_work(bool is_quick) { return is_quick ? 1 << 28 : 1 << 25; }
 
 // Each line of such an operand lies in a page of its own, which must be mapped and given back.
-double cost_of_wide_strides(const Step& step) {
+double cost_of_wide_strides(const Step& step, bool is_quick) {
   const auto& arguments = step.arguments;
   const auto lines =
       double(std::max({arguments[kM], arguments[kN], arguments[kK]}) * arguments[kBatch]);
   double cost = 0;
   for (const int at : kStrides)
     cost += std::abs(arguments[at]) > kWideStride ? kPageCost * (lines + 4) : 0;
-  return cost;
+  return is_quick ? cost : cost / kSlowBackendDiscount;
 }
 
 // Takes from it what is not worth its time.
@@ -185,7 +186,7 @@ void tame(Step& step, bool is_quick, Random& random) {
   }
   if ((step.runtime == kernel::kBackend ? kKernelThreadsCost : kThreadsCost) > most_cost)
     arguments[kThreads] = 1;
-  if (cost_of_wide_strides(step) <= most_cost) return;
+  if (cost_of_wide_strides(step, is_quick) <= most_cost) return;
   for (const int at : kStrides) {
     if (std::abs(arguments[at]) > kWideStride) arguments[at] = random.between(1, 4);
   }

@@ -101,7 +101,8 @@ void require_readable(const Span& span, std::string_view name) {
 NativeTensor with_layout_quirks(const NativeTensor& tensor) {
   const DType& dtype = *tensor.view.dtype;
   const bool swaps = tensor.has("swapped-bytes");
-  if (swaps && (dtype.size == 1 || dtype.encoding == Encoding::complex || dtype.byte_swapped))
+  // Our formats give a byte order only for the types that DLPack has.
+  if (swaps && (dtype.size == 1 || dtype.encoding == Encoding::complex || !dtype.dlpack))
     throw Refusal{"BufferError", "its bytes are not swapped"};
   NativeTensor changed = swaps ? NativeTensor::copy_of(tensor.view, tensor.view.shape) : tensor;
   TensorView& view = changed.view;
