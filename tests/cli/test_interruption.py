@@ -62,14 +62,20 @@ def test_stopping_the_supervisor(tmp_path, searching, sent):
 
 @pytest.mark.parametrize("victim", [0, -1], ids=["interpreter", "worker"])
 def test_killed_process_is_replaced_and_is_no_finding(tmp_path, searching, victim):
+    next_kill = 0
+
     def kill_one_until_noticed():
+        nonlocal next_kill
         if report_in(tmp_path)["stats"]["workers_lost"] > 0:
             return True
+        if time.monotonic() < next_kill:
+            return False
         try:
             os.kill(descendants(searching.pid)[victim], signal.SIGKILL)
         except (ProcessLookupError, IndexError):
             return False
-        time.sleep(4)
+        # A second kill while the interpreter still loads would end the run.
+        next_kill = time.monotonic() + 12
         return False
 
     wait_for(kill_one_until_noticed)

@@ -188,7 +188,9 @@ class Search {
       guards.is_before = failure.signature.traits.contains(kBeforeBlock);
       guards.is_flush = !needs_alignment_;
     }
-    const Run again = session_.run_again(closer, run);
+    // Guarding every block of one line may take far longer than the first run did.
+    const double limit = 4 * run.seconds + kTriageSeconds;
+    const Run again = session_.run_again(closer, limit);
     if (!again.failure || again.failure->signature.check != failure.signature.check) return;
     recipe = closer;
     run = again;

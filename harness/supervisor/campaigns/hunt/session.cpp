@@ -81,6 +81,11 @@ Run Session::run_again(const Recipe& recipe, const Run& earlier) {
   return runner_.watched(with_excuses(recipe), Output::hidden, overdue_after(earlier));
 }
 
+Run Session::run_again(const Recipe& recipe, double seconds) {
+  return runner_.watched(with_excuses(recipe), Output::hidden,
+                         [&](const Run& run) { return run.seconds > seconds; });
+}
+
 Run Session::run_plain(const Recipe& recipe, double seconds) {
   return runner_.plain(recipe, [&](const Run& run) { return run.seconds > seconds; });
 }

@@ -20,6 +20,7 @@ class Session {
   Run run(const Recipe& recipe, Output output, const ShouldStop& should_stop);
   // For another look at what `earlier` showed. It is not counted, and ends if it takes far longer.
   Run run_again(const Recipe& recipe, const Run& earlier);
+  Run run_again(const Recipe& recipe, double seconds);
   Run run_plain(const Recipe& recipe, double seconds);
 
   // Stores the finding before it shows it. One that was found before is only returned.
