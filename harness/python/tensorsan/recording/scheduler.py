@@ -99,6 +99,8 @@ class Scheduler:
                         f"recording: {self._progress.run} examples run, {self._progress.left} "
                         f"left, {len(self._loaded.selection)} functions seen"
                     )
+            if self.is_interrupted:
+                self._handle_unread()
         finally:
             for child in list(self._children):
                 self._reap(child)
@@ -173,6 +175,13 @@ class Scheduler:
                 self._account_for_end(child, self._reap(child), is_late)
                 ended.append(child)
         return ended
+
+    def _handle_unread(self) -> None:
+        """Without this, an example that has just ended would be run again by the next run."""
+        # A process that is still running may send for ever.
+        give_up_at = time.monotonic() + 1
+        while time.monotonic() < give_up_at and any(child.pipe.poll() for child in self._children):
+            self._poll()
 
     def _handle(self, child: _Child, kind: str, *fields: Any) -> None:
         progress, batch = self._progress, child.turn.batch
