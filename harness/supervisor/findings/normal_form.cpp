@@ -8,6 +8,7 @@
 #include "core/program/printer.hpp"
 #include "core/program/product_operation.hpp"
 #include "core/program/repair.hpp"
+#include "core/support/strings.hpp"
 #include "core/values/step_details.hpp"
 #include "supervisor/findings/cause.hpp"
 
